@@ -1,0 +1,40 @@
+"""What a helpdesk needs to write Deskinlet's hooks. Imports only pluggy and the standard library."""
+
+import pluggy
+
+from deskinlet_hostapi.answers import Alert, Basis, DeadLetter, Placement, Stored, Suppress, TryLater
+from deskinlet_hostapi.messages import (
+    Address,
+    Attachment,
+    Authentication,
+    Headers,
+    InboundMessage,
+    Kind,
+    Origin,
+    RawMessage,
+    Source,
+    SourceKind,
+)
+
+hookimpl = pluggy.HookimplMarker("deskinlet")
+
+__all__ = [
+    "Address",
+    "Alert",
+    "Attachment",
+    "Authentication",
+    "Basis",
+    "DeadLetter",
+    "Headers",
+    "InboundMessage",
+    "Kind",
+    "Origin",
+    "Placement",
+    "RawMessage",
+    "Source",
+    "SourceKind",
+    "Stored",
+    "Suppress",
+    "TryLater",
+    "hookimpl",
+]

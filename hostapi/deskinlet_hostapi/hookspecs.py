@@ -1,0 +1,52 @@
+"""The hooks that a host may implement. Only `store_conversation` is required."""
+
+# mypy: disable-error-code="empty-body"
+
+from contextlib import AbstractContextManager
+
+import pluggy
+
+from deskinlet_hostapi.answers import Alert, Placement, Stored, Suppress
+from deskinlet_hostapi.messages import Attachment, InboundMessage, RawMessage
+
+hookspec = pluggy.HookspecMarker("deskinlet")
+
+
+@hookspec
+def on_raw_message(raw: RawMessage) -> Suppress | None:
+    """See a mail's bytes before they are parsed, on every attempt."""
+
+
+@hookspec(firstresult=True)
+def decide_threading(message: InboundMessage, suggested: Placement) -> Placement | Suppress | None:
+    """Overrule the suggested placement, or return None to agree."""
+
+
+@hookspec(firstresult=True)
+def store_attachment(attachment: Attachment, message: InboundMessage) -> object:
+    """Put one attachment in a blob store and return a reference, which becomes `attachment.ref`."""
+
+
+@hookspec(firstresult=True)
+def store_conversation(message: InboundMessage, placement: Placement) -> Stored:
+    """Store a mail, opening a new conversation if the placement names none or one that is gone."""
+
+
+@hookspec
+def after_stored(message: InboundMessage, stored: Stored) -> None:
+    """Act on a stored mail after the commit, at most once."""
+
+
+@hookspec(firstresult=True)
+def ledger_database() -> object:
+    """Return the host's peewee database or a bridge, so that the ledger commits with the host."""
+
+
+@hookspec
+def host_context() -> AbstractContextManager[object]:
+    """Return a context manager to enter around each job, command and `create_app` request."""
+
+
+@hookspec
+def on_alert(alert: Alert) -> None:
+    """Hear that something started or stopped needing a person."""

@@ -1,0 +1,1 @@
+"""Helpers for a host's tests, and the Gmail simulator."""
