@@ -1,0 +1,123 @@
+"""The lines with which mail programs introduce quoted history, in the common languages."""
+
+import re
+
+_WROTE = re.compile(
+    r"\b(?:wrote|writes|schrieb|a écrit|escribió|escreveu|ha scritto|schreef|geschreven|skrev|skreiv|kirjoitti"
+    r"|napisał|pisze|napsal|napísal|írta|a scris|yazdı|έγραψε|написал|написав|пишет|пише|menulis|đã viết|כתב|كتب)"
+    r"|写道|寫道|書きました|のメール|のメッセージ|작성|เขียนว่า",
+    re.IGNORECASE,
+)
+_OPENS_WITH_DATE = re.compile(
+    r"[-\s]*+(?:(?:on|at|am|le|el|em|il|op|den|dne|dňa|dnia|w dniu|på|pe|în|pada|vào|στις|בתאריך|في|в)\s[^\d]{0,25}"
+    r"|[在於于]\s?|\w{2,12}\.?,\s(?:\w{3,9}\.?\s)?|\w{2,4}\.?\s(?:den\s)?)?\d",
+    re.IGNORECASE,
+)
+_DATE = re.compile(r"(?<!\d)(?:19|20)\d\d(?!\d)|\d[./-]\d\d?[./-]\d\d")
+_TIME = re.compile(r"\d[:.h]\d\d(?![\d./])")
+_ADDRESS = re.compile(r"\w@\w")
+_ENDS_WITH_ADDRESS = re.compile(r"@[\w.-]++\s*+>++\s*+[:：]?$")
+_ENDS_A_SENTENCE = re.compile(r"(?:[^\W\d]{4}\.|[!?。])$")
+
+_ORIGINAL_MESSAGE = re.compile(
+    r"[\s*]*+[-_=]{2,}+\s*+(?:original(?: message| e?-?mail|[- ]?nachricht|meddelande)?|reply message"
+    r"|ursprüngliche nachricht|message d['’]origine|message original|mail original|mensaje original|mensagem original"
+    r"|messaggio originale|oorspronkelijk bericht|ursprungligt meddelande|oprindelig meddelelse|opprinnelig melding"
+    r"|alkuperäinen viesti|(?:oryginalna wiadomość|wiadomość oryginalna)|původní (?:zpráva|e-mail)|исходное сообщение"
+    r"|原始邮件|邮件原件|原始郵件|元のメッセージ|원본 메시지)"
+    r"\s*+[-_=]{2,}+[\s*]*+$",
+    re.IGNORECASE,
+)
+_FORWARDED = re.compile(
+    r"[\s>*]*+(?:-{2,}+\s*+|begin |anfang der |début du |inicio del |início da |inizio )"
+    r"(?:forwarded|weitergeleitete|message (?:transféré|réexpédié)|mensaje reenviado|mensagem (?:re)?encaminhada"
+    r"|messaggio inoltrato|doorgestuurd|vidarebefordrat|videresendt|пересылаемое|пересланное|转发|転送)",
+    re.IGNORECASE,
+)
+_FORWARD_SUBJECT = re.compile(
+    r"(?:\[[^\]]{0,40}\] ?)?(?:fwd?|wg|tr|rv|enc|i|vb|vl|pd|doorst|转发|轉寄|転送) ?[:：]", re.IGNORECASE
+)
+
+_FIELD_NAMES = {
+    "from": "from|von|de|da|van|från|fra|od|lähettäjä|feladó|kimden|от|від|发件人|寄件者|差出人|보낸 사람",
+    "date": "sent|date|gesendet|datum|envoyé|enviado(?: el)?|enviada(?: em)?|fecha|data|inviato|verzonden|skickat|sendt"
+    "|dato|wysłano|odesláno|lähetetty|elküldve|gönderildi|tarih|отправлено|дата|надіслано|发送时间|日期|时间|寄件日期"
+    "|送信日時|보낸 날짜",
+    "other": "to|cc|subject|an|betreff|à|objet|para|asunto|assunto|a|oggetto|aan|onderwerp|till|ämne|til|emne|do|temat"
+    "|komu|předmět|vastaanottaja|aihe|címzett|tárgy|kime|konu|кому|тема|收件人|主题|收件者|主旨"
+    "|宛先|件名|받는 사람|제목",
+}
+_FIELD = re.compile(
+    r"[\s*]*+(?:" + "|".join(f"(?P<{role}>{names})" for role, names in _FIELD_NAMES.items()) + r")\s?\*{0,2}[:：]",
+    re.IGNORECASE,
+)
+
+LONGEST = 400
+
+
+def is_forward(subject: str) -> bool:
+    return bool(_FORWARD_SUBJECT.match(subject))
+
+
+def opens_forward(line: str) -> bool:
+    return bool(_FORWARDED.match(line))
+
+
+def is_original_message_rule(line: str) -> bool:
+    return bool(_ORIGINAL_MESSAGE.match(line))
+
+
+def opens_header_block(lines: list[str]) -> bool:
+    """Whether these lines start with Outlook's From, Sent, To and Subject."""
+    if not lines or not _FIELD.match(lines[0]):
+        return False
+    roles = set()
+    for line in lines:
+        if field := _FIELD.match(line):
+            roles.add(field.lastgroup)
+    return len(roles) == len(_FIELD_NAMES)
+
+
+def attribution_length(lines: list[str]) -> int:
+    """How many of the last lines make up an "On …, … wrote:", which may have been wrapped. 0 if none do."""
+    undated = 0
+    sentence = ""
+    for length, line in enumerate(reversed(lines), 1):
+        line = line.strip()
+        if not line or len(line) + len(sentence) > LONGEST or (sentence and not _wraps(line, sentence)):
+            break
+        sentence = f"{line} {sentence}".rstrip()
+        if _is_dated_attribution(sentence):
+            return length
+        if not undated and _is_named_attribution(sentence):
+            undated = length
+    return undated
+
+
+def is_machine_written(attribution: str) -> bool:
+    """People write "On Monday your colleague wrote:" too, but not with the minute or an address."""
+    return bool(_DATE.search(attribution) and (_TIME.search(attribution) or _ADDRESS.search(attribution)))
+
+
+def _wraps(line: str, rest: str) -> bool:
+    if line.endswith("<") or rest.startswith(("<", ">")):
+        return True
+    return len(line) > 40 and not _ENDS_A_SENTENCE.search(line) and not line.startswith(">")
+
+
+def _is_dated_attribution(sentence: str) -> bool:
+    if not (_OPENS_WITH_DATE.match(sentence) and _DATE.search(sentence)):
+        return False
+    if _ENDS_WITH_ADDRESS.search(sentence):
+        return True
+    return sentence.endswith((":", "：", "---")) and bool(_WROTE.search(sentence))
+
+
+def _is_named_attribution(sentence: str) -> bool:
+    wrote = _WROTE.search(sentence)
+    if not wrote or not sentence.endswith((":", "：")):
+        return False
+    name, bracket, _ = sentence[: wrote.start()].partition("<")
+    if not name.strip() or (">" in name and not bracket):
+        return False
+    return len(name.split()) <= (8 if bracket else 3)

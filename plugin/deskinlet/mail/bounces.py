@@ -1,0 +1,39 @@
+"""Which mail a bounce is about."""
+
+import re
+
+from deskinlet.mail.fields import as_sent, read_fields
+from deskinlet.mail.ids import read_ids
+from deskinlet.mail.parts import Part
+from deskinlet_hostapi import Headers
+
+_ORIGINALS = (
+    "message/rfc822",
+    "message/global",
+    "text/rfc822-headers",
+    "message/global-headers",
+    "message/rfc822-headers",
+)
+_HEAD = 256 * 1024
+_QUOTE_MARKS = re.compile(r"^>++ ?", re.MULTILINE)
+_ID_FIELD = re.compile(
+    r"^[ \t]*+(x-deskinlet-token|message-id|references):(.*+(?:\n[ \t]++(?![\w-]++:).++)*+)",
+    re.IGNORECASE | re.MULTILINE,
+)
+
+
+def bounced_ids(root: Part, text: str) -> tuple[str, ...]:
+    """The ids of the enclosed original, those most likely to be ours first."""
+    for part in root.leaves():
+        if part.content_type in _ORIGINALS:
+            data, start = as_sent(part.content()[:_HEAD])
+            if ids := _ids(read_fields(data, start, len(data))[0]):
+                return ids
+    return _ids(Headers(_ID_FIELD.findall(_QUOTE_MARKS.sub("", text[:_HEAD]))))
+
+
+def _ids(fields: Headers) -> tuple[str, ...]:
+    # Only the topmost of each name is the original's; its body may quote further mails.
+    fields = Headers(fields.items())
+    ids = read_ids(fields, "x-deskinlet-token") + read_ids(fields, "message-id") + read_ids(fields, "references")[::-1]
+    return tuple(dict.fromkeys(ids))

@@ -1,0 +1,138 @@
+"""The MIME tree, as ranges of the mail's own bytes.
+
+The standard library's parser holds a mail five to seven times over, cannot stop at a limit, and gives an attached
+mail back only rewritten.
+"""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from itertools import count
+
+from deskinlet.mail import transfer
+from deskinlet.mail.fields import read_fields
+from deskinlet.mail.limits import MAX_DEPTH, MAX_PARTS, LimitExceeded
+from deskinlet.mail.parameters import parameters
+from deskinlet.mail.words import decode_words
+from deskinlet_hostapi import Headers
+
+_CONTENT_TYPE = re.compile(r"[\"'\s]*+([a-z0-9.+_-]{1,60})\s*+/\s*+([a-z0-9.+_-]{1,120})")
+_AFTER_BOUNDARY = re.compile(rb"(--)[ \t]*+(?:\r?\n|\Z)|[ \t]*+(?:\r?\n|\Z)")
+_LIKELY_BOUNDARY = re.compile(rb"\n--(\S[^\r\n]{0,200})\r?\ncontent-", re.IGNORECASE)
+
+
+@dataclass(eq=False, slots=True)
+class Part:
+    content_type: str
+    body: memoryview
+    parameters: dict[str, str] = field(default_factory=dict)
+    encoding: str = ""
+    disposition: str = ""
+    filename: str = ""
+    content_id: str | None = None
+    children: list[Part] = field(default_factory=list)
+
+    def leaves(self) -> Iterator[Part]:
+        """In the order of the mail. An attached mail is one leaf."""
+        waiting = [self]
+        while waiting:
+            part = waiting.pop()
+            waiting += reversed(part.children)
+            if not part.children:
+                yield part
+
+    def content(self) -> bytes:
+        data = bytes(self.body)
+        if "base64" in self.encoding:
+            is_text = self.content_type.startswith(("text/", "message/"))
+            return transfer.text_from_base64(data) if is_text else transfer.from_base64(data)
+        if "uue" in self.encoding:
+            return transfer.from_uuencode(data)
+        if "quoted" in self.encoding:
+            return transfer.from_quoted_printable(_with_crlf(data))
+        # Lines travel with CRLF, whatever a saved file has made of them.
+        has_lines = self.content_type.startswith(("text/", "message/")) or data.isascii()
+        return _with_crlf(data) if has_lines and self.encoding != "binary" and b"\0" not in data else data
+
+
+def _with_crlf(data: bytes) -> bytes:
+    return data if b"\r\n" in data else data.replace(b"\n", b"\r\n")
+
+
+def read_tree(data: bytes, fields: Headers, body_start: int) -> Part:
+    numbers = count()
+
+    def read(fields: Headers, start: int, end: int, depth: int, default_type: str) -> Part:
+        if next(numbers) > MAX_PARTS:
+            raise LimitExceeded(f"The mail has more parts than the limit of {MAX_PARTS:,}.")
+        if depth > MAX_DEPTH:
+            raise LimitExceeded(f"The mail's parts are nested deeper than the limit of {MAX_DEPTH} levels.")
+        part = _describe(fields, memoryview(data)[start:end], default_type)
+        if part.content_type.startswith("multipart/"):
+            inner_type = "message/rfc822" if part.content_type == "multipart/digest" else "text/plain"
+            for first, last in _sections(data, start, end, _boundary(data, start, end, part)):
+                part.children.append(read(*read_fields(data, first, last), last, depth + 1, inner_type))
+            if not part.children:
+                part.content_type = "text/plain"
+        return part
+
+    is_binary = fields.get("content-transfer-encoding", "").lower() == "binary"
+    end = len(data) if is_binary else _end_of_last_line(data, body_start)
+    return read(fields, body_start, end, 0, "text/plain")
+
+
+def _describe(fields: Headers, body: memoryview, default_type: str) -> Part:
+    content_type, disposition = fields.get("content-type", ""), fields.get("content-disposition", "")
+    named = _CONTENT_TYPE.match(content_type.lower())
+    found = parameters(content_type)
+    filename = decode_words(parameters(f";{disposition}").get("filename") or found.get("name", ""))
+    if filename and not named and default_type == "text/plain":
+        default_type = "application/octet-stream"
+    return Part(
+        content_type=f"{named[1]}/{named[2]}" if named else default_type,
+        body=body,
+        parameters=found,
+        encoding=fields.get("content-transfer-encoding", "").lower(),
+        disposition=disposition.partition(";")[0].strip(' "').lower(),
+        filename=filename,
+        content_id=fields.get("content-id", "").partition(">")[0].strip("< ") or None,
+    )
+
+
+def _boundary(data: bytes, start: int, end: int, part: Part) -> bytes:
+    """The declared boundary or, where that never appears, the one that the body uses."""
+    declared = part.parameters.get("boundary", "").rstrip().encode()
+    if declared and any(_delimiters(data, start, end, declared)):
+        return declared
+    likely = _LIKELY_BOUNDARY.search(data, max(start - 1, 0), end)
+    return likely[1].rstrip() if likely else declared
+
+
+def _sections(data: bytes, start: int, end: int, boundary: bytes) -> Iterator[tuple[int, int]]:
+    opened = None
+    for before, after, closes in _delimiters(data, start, end, boundary) if boundary else ():
+        if opened is not None and opened < before:
+            yield opened, before
+        # Parts after a premature closing line are parts all the same.
+        opened = None if closes else after
+    if opened is not None and opened < end:
+        yield opened, end
+
+
+def _delimiters(data: bytes, start: int, end: int, boundary: bytes) -> Iterator[tuple[int, int, bool]]:
+    """Where each boundary line begins and ends, and whether it is the closing one."""
+    needle = b"\n--" + boundary
+    position = max(start - 1, 0)
+    while (found := data.find(needle, position, end)) >= 0:
+        position = found + len(needle)
+        if rest := _AFTER_BOUNDARY.match(data, position, end):
+            yield found - (data[found - 1 : found] == b"\r"), rest.end(), bool(rest[1])
+
+
+def _end_of_last_line(data: bytes, start: int) -> int:
+    """Leaves out the blank lines that editors and mbox files add."""
+    tail = data[max(start, len(data) - 4096) :]
+    text_end = len(data) - len(tail) + len(tail.rstrip(b"\r\n"))
+    return data.find(b"\n", text_end) + 1 or len(data)

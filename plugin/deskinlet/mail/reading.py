@@ -1,0 +1,119 @@
+"""From a mail's bytes to what it says."""
+
+from dataclasses import dataclass
+from datetime import UTC, datetime
+from email.utils import parsedate_to_datetime
+
+from deskinlet.mail.addresses import distinct, read_addresses
+from deskinlet.mail.attachments import read_attachments
+from deskinlet.mail.bodies import read_body
+from deskinlet.mail.bounces import bounced_ids
+from deskinlet.mail.fields import as_sent, read_fields
+from deskinlet.mail.history import without_history
+from deskinlet.mail.ids import first_id, read_ids
+from deskinlet.mail.kinds import classify
+from deskinlet.mail.limits import MAX_BYTES, LimitExceeded
+from deskinlet.mail.ours import Ours
+from deskinlet.mail.parts import read_tree
+from deskinlet.mail.senders import read_sender
+from deskinlet.mail.verdicts import authentication, gmail_verdicts
+from deskinlet.mail.words import decode_words
+from deskinlet_hostapi import Address, Attachment, Authentication, Headers, Kind
+
+_SUMMARY_BYTES = 256 * 1024
+
+
+@dataclass(frozen=True, kw_only=True, repr=False)
+class Summary:
+    """Enough to find a mail again."""
+
+    author: Address
+    reply_address: Address
+    subject: str
+    message_id: str | None
+
+
+@dataclass(frozen=True, kw_only=True, repr=False)
+class Mail(Summary):
+    """All that a mail's bytes say."""
+
+    date: datetime | None
+    headers: Headers
+    reply_to: tuple[Address, ...]
+    to: tuple[Address, ...]
+    cc: tuple[Address, ...]
+    participants: tuple[Address, ...]
+    in_reply_to: str | None
+    references: tuple[str, ...]
+    text: str
+    reply_text: str
+    unsafe_html: str | None
+    attachments: tuple[Attachment, ...]
+    kind: Kind
+    authentication: Authentication
+    bounced_ids: tuple[str, ...]
+
+
+def parse(data: bytes, *, key: str, ours: Ours, via_gmail: bool) -> Mail:
+    """Read any bytes as a mail, or raise LimitExceeded. Gmail's verdicts count only if Gmail received it."""
+    if len(data) > MAX_BYTES:
+        raise LimitExceeded(f"The mail is larger than the limit of {MAX_BYTES >> 20} MB.")
+    data, start = as_sent(data)
+    fields, body_start = read_fields(data, start, len(data))
+    root = read_tree(data, fields, body_start)
+
+    headers = Headers((name, decode_words(value)) for name, value in fields.fields)
+    subject = headers.get("subject", "").strip()
+    verdicts = gmail_verdicts(fields) if via_gmail else ()
+    sender = read_sender(fields, ours, verdicts)
+    to, cc = _recipients(fields, "to"), _recipients(fields, "cc")
+    body = read_body(root)
+    kind = classify(headers, sender, root)
+    return Mail(
+        subject=subject,
+        date=_date(headers.get("date", "")),
+        headers=headers,
+        author=sender.author,
+        reply_to=sender.reply_to,
+        reply_address=sender.reply_address,
+        to=to,
+        cc=cc,
+        participants=distinct((sender.author, *sender.reply_to, *to, *cc)),
+        message_id=first_id(fields, "message-id"),
+        in_reply_to=first_id(fields, "in-reply-to"),
+        references=read_ids(fields, "references"),
+        text=body.text,
+        reply_text=body.text if kind == "bounce" else without_history(body.text, subject),
+        unsafe_html=body.html,
+        attachments=read_attachments((part for part in root.leaves() if part not in body.parts), key),
+        kind=kind,
+        authentication=authentication(verdicts),
+        bounced_ids=bounced_ids(root, body.text) if kind == "bounce" else (),
+    )
+
+
+def summarize(data: bytes, *, ours: Ours, via_gmail: bool) -> Summary:
+    """Read the start of any bytes, even of a mail that is past a limit."""
+    data, start = as_sent(data[:_SUMMARY_BYTES])
+    fields, _ = read_fields(data, start, len(data))
+    sender = read_sender(fields, ours, gmail_verdicts(fields) if via_gmail else ())
+    return Summary(
+        author=sender.author,
+        reply_address=sender.reply_address,
+        subject=decode_words(fields.get("subject", "")).strip(),
+        message_id=first_id(fields, "message-id"),
+    )
+
+
+def _recipients(fields: Headers, name: str) -> tuple[Address, ...]:
+    return tuple(each for each in read_addresses(fields.get_all(name)) if each.address)
+
+
+def _date(value: str) -> datetime | None:
+    try:
+        date = parsedate_to_datetime(value[:200])
+        date = date if date.tzinfo else date.replace(tzinfo=UTC)
+        date.astimezone(UTC)  # A host will convert it, which overflows at the ends of the calendar.
+    except (ValueError, OverflowError, IndexError):
+        return None
+    return date

@@ -1,0 +1,62 @@
+"""What Gmail found out about a mail's sender."""
+
+import re
+from dataclasses import dataclass
+
+from deskinlet.mail.addresses import COMMENT, QUOTED
+from deskinlet_hostapi import Authentication, Headers
+
+_TRACE_FIELDS = ("delivered-to", "received", "return-path", "arc-", "x-received", "x-google-", "x-gm-", "x-forwarded-")
+_GMAIL_HOP = re.compile(r"(?:from \S++ +)?by mx\.google\.com(?![\w.-])")
+_GMAIL_ID = re.compile(r"mx\.google\.com(?: 1)? *")
+# The sender chooses much of what stands in comments and quotes, semicolons included.
+_ASIDES = re.compile(rf'{QUOTED}|{COMMENT}|\\.|["(].*')
+_RESULT = re.compile(r"\s*+(spf|dkim|dmarc)\s*+=\s*+([a-z]{1,20})\b")
+_IDENTITY = re.compile(r"\s(?:smtp\.mailfrom|header\.(?:i|d|from))=(\S+)")
+
+
+@dataclass(frozen=True)
+class Verdict:
+    method: str
+    result: str
+    identity: str
+    """The address or domain that was checked."""
+
+
+def gmail_verdicts(fields: Headers) -> tuple[Verdict, ...]:
+    server, *results = _ASIDES.sub("", _gmail_results(fields).lower()).split(";")
+    if not _GMAIL_ID.fullmatch(server):
+        return ()
+    verdicts = []
+    for text in results:
+        if result := _RESULT.match(text):
+            identity = _IDENTITY.search(text)
+            verdicts.append(Verdict(result[1], result[2], identity[1] if identity else ""))
+    return tuple(verdicts)
+
+
+def authentication(verdicts: tuple[Verdict, ...]) -> Authentication:
+    results: dict[str, str] = {}
+    for verdict in verdicts:
+        # A mail may carry several signatures, and one good one is enough.
+        if verdict.method not in results or (verdict.method, verdict.result) == ("dkim", "pass"):
+            results[verdict.method] = verdict.result
+    return Authentication(results.get("spf"), dkim=results.get("dkim"), dmarc=results.get("dmarc"))
+
+
+def _gmail_results(fields: Headers) -> str:
+    """Gmail writes its results right under its record of taking the mail in. Anything lower came with the mail."""
+    hop = None
+    entered = False
+    for name, value in fields.fields:
+        name = name.lower()
+        if name == "authentication-results":
+            return value if hop is None or _GMAIL_HOP.match(hop) else ""
+        if not name.startswith(_TRACE_FIELDS):
+            break
+        if name == "received":
+            if entered:
+                break
+            hop = _ASIDES.sub("", value.lower())
+            entered = hop.startswith("from")
+    return ""
