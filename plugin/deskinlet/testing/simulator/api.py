@@ -1,0 +1,161 @@
+"""The six methods of the Gmail API that a reader of mail needs."""
+
+import base64
+import json
+import re
+from dataclasses import dataclass
+from itertools import islice
+
+from deskinlet.testing.simulator.history import KINDS, Change, Record
+from deskinlet.testing.simulator.mailbox import Mailbox
+from deskinlet.testing.simulator.messages import milliseconds
+from deskinlet.testing.simulator.pubsub import TOPIC
+from deskinlet.testing.simulator.refusals import BAD_PAGE_TOKEN, NOT_FOUND, NotSimulated, Refused, invalid
+from deskinlet.testing.simulator.search import Search
+from deskinlet.testing.simulator.server import Json, Reply, Request
+from deskinlet.testing.simulator.world import World
+
+DEFAULT_PAGE_SIZE = 100
+
+
+@dataclass(frozen=True)
+class Api:
+    """One authorised request to one mailbox."""
+
+    world: World
+    mailbox: Mailbox
+    request: Request
+    message_id: str | None
+
+    def get_profile(self) -> Reply:
+        total = len(self.mailbox.messages.by_date)
+        head = str(self.mailbox.history.shown_head)
+        return Reply(
+            {"emailAddress": self.mailbox.address, "messagesTotal": total, "threadsTotal": total, "historyId": head}
+        )
+
+    def list_history(self) -> Reply:
+        history, quirks = self.mailbox.history, self.world.quirks
+        start = self._number("startHistoryId")
+        if not history.oldest <= start <= history.head:
+            raise Refused(NOT_FOUND)
+        if not set(self.request.query.getlist("historyTypes")) <= set(KINDS):
+            raise Refused(invalid("Invalid value at 'history_types'"))
+        current_head = max(start, history.shown_head)
+        after, first_head, empty = self._resumed("history") or (start, current_head, 0)
+        head = current_head if quirks.head_moves_between_pages else first_head
+
+        records = filter(None, map(self._history_record, history.between(after, head)))
+        page = list(islice(records, 0 if empty else self._page_size(quirks.history_page_size)))
+        empty_next = quirks.empty_history_pages and bool(page)
+        body: Json = {"historyId": str(head)}
+        if page:
+            body["history"] = page
+            after = int(page[-1]["id"])
+        if empty_next or next(records, None):
+            body["nextPageToken"] = _page_token("history", after, first_head, int(empty_next))
+        return Reply(body)
+
+    def get_message(self) -> Reply:
+        format = self.request.query.get("format", "full")
+        if format not in ("raw", "minimal"):
+            raise NotSimulated(f"format={format}")
+        message = self.mailbox.messages.by_id.get(self.message_id or "")
+        if message is None and not re.fullmatch("[0-9a-f]{1,16}", self.message_id or ""):
+            raise Refused(invalid("Invalid id value"))
+        if message is None or message.deleted or self.world.clock.now() < message.hidden_until:
+            raise Refused(NOT_FOUND)
+        body = message.resource(message.labels) | {
+            "historyId": str(message.changed_in),
+            "internalDate": str(message.internal_date),
+            "sizeEstimate": len(message.data),
+        }
+        if format == "raw":
+            raw = base64.urlsafe_b64encode(message.data).decode()
+            body["raw"] = raw if self.world.quirks.padded_raw else raw.rstrip("=")
+        return Reply(body)
+
+    def list_messages(self) -> Reply:
+        messages, quirks, query = self.mailbox.messages, self.world.quirks, self.request.query
+        search = Search.parse(
+            query.get("q", ""),
+            query.getlist("labelIds"),
+            spam_and_trash=query.get("includeSpamTrash") == "true",
+            inclusive=quirks.inclusive_search_bounds,
+        )
+        low, high = (messages.count_before((bound, 0)) for bound in (search.since, search.until))
+        estimate = high - low
+        offset, date, serial = self._resumed("messages") or (0, search.until, 0)
+        if not quirks.offset_page_tokens:
+            high = min(high, messages.count_before((date, serial)))
+
+        newest_first = (messages.by_date[index] for index in reversed(range(low, high)))
+        found = islice(filter(search.admits, newest_first), offset if quirks.offset_page_tokens else 0, None)
+        page = list(islice(found, self._page_size(quirks.list_page_size)))
+        body: Json = {"resultSizeEstimate": len(page)}
+        if page:
+            body["messages"] = [message.resource() for message in page]
+        if next(found, None):
+            body["nextPageToken"] = _page_token("messages", offset + len(page), *page[-1].position)
+            body["resultSizeEstimate"] = estimate
+        return Reply(body)
+
+    def watch(self) -> Reply:
+        try:
+            asked = dict(json.loads(self.request.body))
+        except (TypeError, ValueError):
+            raise Refused(invalid("Invalid JSON payload received.")) from None
+        if asked.get("topicName") != TOPIC:
+            raise Refused(invalid(f"Invalid topicName does not match {TOPIC}"))
+        watch = self.mailbox.watch
+        watch.start(asked.get("labelIds", ()), exclude=asked.get("labelFilterBehavior", "").lower() == "exclude")
+        self.mailbox.announce()
+        head = self.mailbox.history.shown_head
+        return Reply({"historyId": str(head), "expiration": str(milliseconds(watch.expires_at))})
+
+    def stop(self) -> Reply:
+        self.mailbox.watch.stop()
+        return Reply(status=204) if self.world.quirks.stop_replies_204 else Reply({})
+
+    def _history_record(self, record: Record) -> Json | None:
+        kinds = self.request.query.getlist("historyTypes") or KINDS
+        label = self.request.query.get("labelId")
+        changes = [change for change in record.changes if change.kind in kinds and label in (None, *change.labels_then)]
+        if not changes:
+            return None
+        messages = dict.fromkeys(change.message for change in changes)
+        resource: Json = {"id": str(record.id), "messages": [message.resource() for message in messages]}
+        for change in changes:
+            resource.setdefault(KINDS[change.kind], []).append(self._history_entry(change))
+        return resource
+
+    def _history_entry(self, change: Change) -> Json:
+        labels = {"absent": (), "then": change.labels_then, "now": change.message.labels}
+        entry: Json = {"message": change.message.resource(labels[self.world.quirks.history_labels])}
+        if change.labels_changed:
+            entry["labelIds"] = list(change.labels_changed)
+        return entry
+
+    def _number(self, name: str) -> int:
+        value = self.request.query.get(name, "")
+        if not value.isdecimal():
+            raise Refused(invalid(f"Invalid value for {name}"))
+        return int(value)
+
+    def _page_size(self, most: int) -> int:
+        asked = self._number("maxResults") if "maxResults" in self.request.query else 0
+        return min(asked or DEFAULT_PAGE_SIZE, most)
+
+    def _resumed(self, kind: str) -> tuple[int, ...] | None:
+        """The three numbers in the request's page token, if it has one."""
+        token = self.request.query.get("pageToken")
+        if not token:
+            return None
+        found = re.fullmatch(rf"{kind}_(-?\d+)_(-?\d+)_(-?\d+)", token)
+        if not found:
+            raise Refused(BAD_PAGE_TOKEN)
+        return tuple(map(int, found.groups()))
+
+
+def _page_token(kind: str, *place: int) -> str:
+    return "_".join(map(str, (kind, *place)))

@@ -1,0 +1,105 @@
+"""Faults by name, and which calls they strike."""
+
+import random
+from dataclasses import dataclass
+from datetime import timedelta
+
+from deskinlet.testing.simulator import refusals
+from deskinlet.testing.simulator.mailbox import Mailbox
+from deskinlet.testing.simulator.quota import COSTS
+from deskinlet.testing.simulator.refusals import ApiError, ErrorPage, OAuthError, Refusal, Refused
+from deskinlet.testing.simulator.server import BREAKAGES
+
+REFUSALS: dict[str, Refusal] = {
+    "backend-error": ApiError(500, "backendError", "Backend Error"),
+    "html-502": ErrorPage(502),
+    "unavailable": ApiError(503, "backendError", "The service is currently unavailable."),
+    "precondition": refusals.PRECONDITION,
+    "not-found": refusals.NOT_FOUND,
+    "rate-limit-403": refusals.QUOTA_EXCEEDED,
+    "too-many-concurrent": ApiError(429, "rateLimitExceeded", "Too many concurrent requests for user."),
+    "daily-limit": ApiError(403, "dailyLimitExceeded", "Daily Limit Exceeded", "usageLimits"),
+    "domain-policy": ApiError(403, "domainPolicy", "The domain administrators have disabled Gmail apps."),
+    "insufficient-scope": refusals.INSUFFICIENT_SCOPE,
+    "mail-not-enabled": ApiError(400, "failedPrecondition", "Mail service not enabled"),
+    "api-not-enabled": ApiError(403, "accessNotConfigured", "Gmail API is disabled in this project.", "usageLimits"),
+    "watch-clash": refusals.WATCH_CLASH,
+    "topic-forbidden": ApiError(403, "forbidden", "Error sending test message to Cloud PubSub: User not authorized."),
+    "bad-page-token": refusals.BAD_PAGE_TOKEN,
+    "wrong-clock": refusals.WRONG_CLOCK,
+    "unauthorized-client": refusals.UNAUTHORIZED_CLIENT,
+    "invalid-rapt": OAuthError(400, "invalid_grant", "reauth related error (invalid_rapt)", "invalid_rapt"),
+}
+LOCKOUTS = {
+    "rate-limit-429": ApiError(429, "rateLimitExceeded", "User-rate limit exceeded."),
+    "retry-after-403": ApiError(403, "userRateLimitExceeded", "User-rate limit exceeded.", "usageLimits"),
+}
+LOCKOUT = timedelta(minutes=15)
+TRANSIENT = ("backend-error", "html-502", "unavailable", "precondition", "too-many-concurrent", "hang-up", "cut-short")
+NAMES = (*REFUSALS, *LOCKOUTS, *BREAKAGES)
+METHODS = (*COSTS, "token", "certs")
+
+
+@dataclass(frozen=True)
+class Call:
+    method: str
+    mailbox: Mailbox | None = None
+    message_id: str | None = None
+
+
+@dataclass
+class Fault:
+    method: str
+    name: str
+    times: int | None
+    after: int
+    address: str | None
+    message_id: str | None
+
+    def __post_init__(self) -> None:
+        if self.method not in METHODS:
+            raise ValueError(f"No method is called {self.method!r}. Choose from {', '.join(METHODS)}.")
+        if self.name not in NAMES:
+            raise ValueError(f"No fault is called {self.name!r}. Choose from {', '.join(NAMES)}.")
+        if self.name in LOCKOUTS and self.method not in COSTS:
+            raise ValueError(f"{self.name} locks a mailbox out of the Gmail API, so it cannot strike {self.method}.")
+
+    def awaits(self, call: Call) -> bool:
+        return (
+            self.times != 0
+            and self.method == call.method
+            and self.message_id in (None, call.message_id)
+            and (self.address is None or (call.mailbox is not None and call.mailbox.answers_to(self.address)))
+        )
+
+
+class Faults:
+    def __init__(self) -> None:
+        self.planned: list[Fault] = []
+        self.flaky_rate = 0.0
+        self.dice = random.Random(0)
+
+    def strike(self, call: Call) -> str | None:
+        """Raise the refusal that is due for this call, or return the way in which its reply is to break."""
+        name = self._due(call)
+        if name is None or name in BREAKAGES:
+            return name
+        if call.mailbox and name in LOCKOUTS:
+            raise Refused(call.mailbox.quota.lock_out(LOCKOUTS[name], LOCKOUT))
+        if call.mailbox and name == "watch-clash":
+            call.mailbox.watch.clashing = True
+        raise Refused(REFUSALS[name])
+
+    def _due(self, call: Call) -> str | None:
+        for fault in self.planned:
+            if not fault.awaits(call):
+                continue
+            if fault.after:
+                fault.after -= 1
+                continue
+            if fault.times is not None:
+                fault.times -= 1
+            return fault.name
+        if call.method in COSTS and self.dice.random() < self.flaky_rate:
+            return self.dice.choice(TRANSIENT)
+        return None

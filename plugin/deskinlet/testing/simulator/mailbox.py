@@ -1,0 +1,191 @@
+"""What can happen to a mailbox: mail arrives, and its owner sends, files and deletes."""
+
+import hashlib
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from datetime import datetime, timedelta
+
+from deskinlet.testing.simulator.account import Account
+from deskinlet.testing.simulator.history import History
+from deskinlet.testing.simulator.messages import Message, Messages, milliseconds, with_gmail_message_id
+from deskinlet.testing.simulator.pubsub import Subscription
+from deskinlet.testing.simulator.watch import Watch
+from deskinlet.testing.simulator.world import World
+
+
+class Mailbox(Account):
+    def __init__(self, world: World, address: str, subscription: Subscription) -> None:
+        super().__init__(world, address)
+        self.messages = Messages()
+        self.history = History(world)
+        self.watch = Watch(world)
+        self._subscription = subscription
+
+    @property
+    def head(self) -> int:
+        return self.history.head
+
+    @property
+    def watching(self) -> bool:
+        return self.watch.live
+
+    def raw(self, id: str) -> bytes:
+        return self.messages.by_id[id].data
+
+    def labels(self, id: str) -> tuple[str, ...]:
+        return self.messages.by_id[id].labels
+
+    def history_id_of(self, id: str) -> int:
+        """The id of the record that added a message."""
+        return self.messages.by_id[id].added_in
+
+    def receive(
+        self,
+        data: bytes,
+        *,
+        labels: Iterable[str] = ("INBOX", "UNREAD"),
+        at: datetime | None = None,
+        push: bool = True,
+        in_history: bool = True,
+        id: str | None = None,
+    ) -> str:
+        """Add a message and return its id. `at` is its internalDate."""
+        with self._world.lock:
+            message = self._store(data, tuple(labels), at, id)
+            if in_history:
+                self._record_arrival(message)
+            else:
+                message.added_in = message.changed_in = self.history.advance()
+            if push:
+                self._changed(message.labels)
+            return message.id
+
+    def send(self, data: bytes, *, replace_message_id: bool = True, to_self: bool = False) -> str:
+        """Add the copy that Gmail keeps of a mail which the owner sent."""
+        if replace_message_id:
+            data = with_gmail_message_id(data)
+        return self.receive(data, labels=("SENT", "INBOX", "UNREAD") if to_self else ("SENT",))
+
+    def save_draft(self, data: bytes, replaces: str | None = None) -> str:
+        """Every save is a new message, and the one that it replaces is deleted."""
+        with self._world.lock:
+            if replaces:
+                self.delete(replaces)
+            return self.receive(data, labels=("DRAFT",))
+
+    def schedule(self, data: bytes, at: datetime) -> str:
+        """Add a mail that is to go out at `at`. It waits for `send_scheduled`, whatever the clock says."""
+        quirks = self._world.quirks
+        with self._world.lock:
+            id = self.receive(data, labels=quirks.scheduled_labels, at=at if quirks.scheduled_future_date else None)
+            self.messages.by_id[id].scheduled = True
+            return id
+
+    def send_scheduled(self, id: str) -> str:
+        """Send a scheduled mail now, and return the id of the sent copy."""
+        with self._world.lock:
+            message = self._present(id)
+            if self._world.quirks.scheduled_send_changes_id:
+                self.delete(id)
+                return self.send(message.data, replace_message_id=False)
+            message.scheduled = False
+            self.messages.redate(message, milliseconds(self._world.clock.now()))
+            self.relabel(id, add=["SENT"], remove=set(message.labels) - {"SENT"})
+            return id
+
+    def relabel(self, id: str, add: Iterable[str] = (), remove: Iterable[str] = (), in_history: bool = True) -> None:
+        with self._world.lock:
+            message = self._present(id)
+            before, unwanted = message.labels, set(remove)
+            added = tuple(label for label in add if label not in before)
+            removed = tuple(label for label in before if label in unwanted)
+            if not added and not removed:
+                return
+            message.labels = tuple(label for label in before if label not in unwanted) + added
+            if in_history:
+                self._record_relabelling(message, added, removed)
+            else:
+                message.changed_in = self.history.advance()
+            self._changed(before + added)
+
+    def delete(self, id: str, in_history: bool = True) -> None:
+        """Delete for good. Moving to Trash is a `relabel`."""
+        with self._world.lock:
+            message = self._present(id)
+            self.messages.delete(message)
+            if in_history:
+                self.history.write("messageDeleted", message)
+            else:
+                self.history.advance()
+            self._changed(message.labels)
+
+    def hide(self, id: str, seconds: float) -> None:
+        """Make messages.get answer 404 for a while. History and search still name the message."""
+        self._present(id).hidden_until = self._world.clock.now() + timedelta(seconds=seconds)
+
+    def expire_history(self) -> None:
+        """Make every history id given out so far answer 404. A head read afterwards works."""
+        with self._world.lock:
+            self.history.expire()
+
+    @contextmanager
+    def one_record(self) -> Iterator[None]:
+        """Put all the changes made inside into a single history record. Calls to the simulator wait meanwhile."""
+        with self._world.lock, self.history.one_record():
+            yield
+
+    def push(self) -> None:
+        """Queue a push for certain, watched or not."""
+        with self._world.lock:
+            self._subscription.queue(self.address, self.head)
+
+    def announce(self) -> None:
+        """Queue a push as Gmail does, which may come to nothing."""
+        if self.watch.take_turn() and not self._subscription.loses_one():
+            self.push()
+
+    def _changed(self, labels: tuple[str, ...]) -> None:
+        if self.watch.covers(labels):
+            self.announce()
+
+    def _present(self, id: str) -> Message:
+        message = self.messages.by_id.get(id)
+        if message is None or message.deleted:
+            raise KeyError(f"{self.address} holds no message {id}")
+        return message
+
+    def _store(self, data: bytes, labels: tuple[str, ...], at: datetime | None, id: str | None) -> Message:
+        serial = len(self.messages.by_id)
+        if id is None:
+            # A hash repeats from run to run, and gives a client no order to lean on.
+            scope = "" if self._world.quirks.ids_shared_across_mailboxes else self.address
+            id = hashlib.sha256(f"{scope}/{serial}".encode()).hexdigest()[:16]
+        if id in self.messages.by_id:
+            raise ValueError(f"{self.address} has already used the id {id}")
+        message = Message(id, serial, data, labels, milliseconds(at or self._world.clock.now()))
+        self.messages.add(message)
+        return message
+
+    def _record_arrival(self, message: Message) -> None:
+        quirks, labels = self._world.quirks, message.labels
+        in_two_records = quirks.self_mail_in_two_records and {"SENT", "INBOX"} <= set(labels)
+        if in_two_records:
+            message.labels = ("SENT",)
+        as_label = quirks.send_as_label_event and message.labels == ("SENT",)
+        kind, changed = ("labelAdded", message.labels) if as_label else ("messageAdded", ())
+        self.history.write(kind, message, changed)
+        message.added_in = message.changed_in
+        if quirks.repeat_history_ids:
+            self.history.write(kind, message, changed)
+        if in_two_records:
+            message.labels = labels
+            self.history.write("labelAdded", message, tuple(label for label in labels if label != "SENT"))
+
+    def _record_relabelling(self, message: Message, added: tuple[str, ...], removed: tuple[str, ...]) -> None:
+        with self.history.one_record():
+            if added:
+                self.history.write("labelAdded", message, added)
+            if removed:
+                self.history.write("labelRemoved", message, removed)
+        if self._world.quirks.unspam_adds_message and {"SPAM", "TRASH"} & set(removed):
+            self.history.write("messageAdded", message)

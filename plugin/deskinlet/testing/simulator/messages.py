@@ -1,0 +1,71 @@
+"""A mailbox's messages, by id and by date."""
+
+import re
+import secrets
+from bisect import bisect_left, insort
+from dataclasses import dataclass
+from datetime import UTC, datetime, timedelta
+from operator import attrgetter
+
+EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
+END_OF_HEADERS = re.compile(rb"^\r?\n", re.MULTILINE)
+MESSAGE_ID_HEADER = re.compile(rb"^Message-ID[ \t]*:.*\n?(?:[ \t].*\n?)*", re.IGNORECASE | re.MULTILINE)
+
+Position = tuple[int, int]
+_position = attrgetter("position")
+
+
+@dataclass(eq=False, slots=True)
+class Message:
+    id: str
+    serial: int
+    data: bytes
+    labels: tuple[str, ...]
+    internal_date: int
+    added_in: int = 0
+    changed_in: int = 0
+    scheduled: bool = False
+    deleted: bool = False
+    hidden_until: datetime = EPOCH
+
+    @property
+    def position(self) -> Position:
+        return self.internal_date, self.serial
+
+    def resource(self, labels: tuple[str, ...] = ()) -> dict[str, object]:
+        # Gmail leaves an empty list out.
+        return {"id": self.id, "threadId": self.id, **({"labelIds": list(labels)} if labels else {})}
+
+
+class Messages:
+    def __init__(self) -> None:
+        self.by_id: dict[str, Message] = {}  # Deleted ones too, so that a test can still ask about them.
+        self.by_date: list[Message] = []
+
+    def add(self, message: Message) -> None:
+        self.by_id[message.id] = message
+        insort(self.by_date, message, key=_position)
+
+    def delete(self, message: Message) -> None:
+        del self.by_date[self.count_before(message.position)]
+        message.deleted = True
+
+    def redate(self, message: Message, internal_date: int) -> None:
+        del self.by_date[self.count_before(message.position)]
+        message.internal_date = internal_date
+        self.add(message)
+
+    def count_before(self, position: Position) -> int:
+        return bisect_left(self.by_date, position, key=_position)
+
+
+def milliseconds(moment: datetime) -> int:
+    return (moment - EPOCH) // timedelta(milliseconds=1)
+
+
+def with_gmail_message_id(data: bytes) -> bytes:
+    end = found.start() if (found := END_OF_HEADERS.search(data)) else len(data)
+    headers, body = data[:end], data[end:]
+    newline = "\r\n" if b"\r\n" in headers else "\n"
+    header = f"Message-ID: <CA{secrets.token_urlsafe(36)}@mail.gmail.com>{newline}"
+    return header.encode() + MESSAGE_ID_HEADER.sub(b"", headers) + body

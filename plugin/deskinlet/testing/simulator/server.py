@@ -1,0 +1,125 @@
+"""The loopback HTTP server. It is the standard library's, as WSGI cannot hang up or break off a reply."""
+
+import gzip
+import json
+import socket
+import socketserver
+import threading
+from collections.abc import Callable
+from contextlib import suppress
+from dataclasses import dataclass, field
+from email.message import Message
+from http.server import BaseHTTPRequestHandler
+from typing import Any
+from urllib.parse import parse_qsl, unquote, urlsplit
+
+from werkzeug.datastructures import MultiDict
+
+Json = dict[str, Any]
+
+BREAKAGES = ("hang-up", "cut-short", "stall")
+GZIP_FROM_BYTES = 4096
+
+
+@dataclass(frozen=True)
+class Request:
+    verb: str
+    path: str
+    query: MultiDict[str, str]
+    headers: Message
+    body: bytes
+
+
+@dataclass
+class Reply:
+    body: Json | str | None = None  # Text is sent as HTML.
+    status: int = 200
+    headers: dict[str, str] = field(default_factory=dict)
+    gzip: bool = False
+    breakage: str | None = None
+
+    def encode(self) -> tuple[dict[str, str], bytes]:
+        if self.body is None:
+            return self.headers | ({} if self.status == 204 else {"Content-Length": "0"}), b""
+        if isinstance(self.body, str):
+            kind, content = "text/html", self.body.encode()
+        else:
+            kind, content = "application/json", json.dumps(self.body).encode()
+        headers = self.headers | {"Content-Type": f"{kind}; charset=UTF-8"}
+        if self.gzip and len(content) >= GZIP_FROM_BYTES:
+            # Quick, yet repetitive mail shrinks enough to trip httplib2's guard against compression bombs.
+            content = gzip.compress(content, compresslevel=4)
+            headers["Content-Encoding"] = "gzip"
+        return headers | {"Content-Length": str(len(content))}, content
+
+
+class Server(socketserver.ThreadingTCPServer):
+    daemon_threads = True
+    request_queue_size = 128
+
+    def __init__(self, answer: Callable[[Request], Reply]) -> None:
+        super().__init__(("127.0.0.1", 0), Connection)
+        self.answer = answer
+        self.port: int = self.server_address[1]
+        self._open: set[socket.socket] = set()
+        self._stopping = False
+        self._acceptor = threading.Thread(target=self._accept, name="gmail-simulator", daemon=True)
+        self._acceptor.start()
+
+    def stop(self) -> None:
+        self._stopping = True
+        # A connection wakes the acceptor at once; serve_forever would first sit out its polling interval.
+        with suppress(OSError):
+            socket.create_connection(("127.0.0.1", self.port)).close()
+        self._acceptor.join()
+        self.server_close()
+        for connection in self._open.copy():
+            with suppress(OSError):
+                connection.shutdown(socket.SHUT_RDWR)
+
+    def process_request(self, request: Any, client_address: Any) -> None:
+        self._open.add(request)
+        super().process_request(request, client_address)
+
+    def close_request(self, request: Any) -> None:
+        self._open.discard(request)
+        super().close_request(request)
+
+    def _accept(self) -> None:
+        while not self._stopping:
+            self.handle_request()
+
+
+class Connection(BaseHTTPRequestHandler):
+    protocol_version = "HTTP/1.1"
+    disable_nagle_algorithm = True
+    server: Server
+
+    def handle(self) -> None:
+        with suppress(OSError):  # Clients get killed in mid-call on purpose.
+            super().handle()
+
+    def log_message(self, format: str, *args: Any) -> None:
+        pass
+
+    def exchange(self) -> None:
+        url = urlsplit(self.path)
+        body = self.rfile.read(int(self.headers.get("Content-Length", 0)))
+        request = Request(self.command, unquote(url.path), MultiDict(parse_qsl(url.query)), self.headers, body)
+        reply = self.server.answer(request)
+        if reply.breakage:
+            self.close_connection = True
+        if reply.breakage == "stall":
+            self.rfile.read()  # Returns when either side closes the connection.
+        elif reply.breakage != "hang-up":
+            self._send(reply)
+
+    do_GET = do_POST = do_PUT = do_PATCH = do_DELETE = exchange
+
+    def _send(self, reply: Reply) -> None:
+        headers, content = reply.encode()
+        self.send_response(reply.status)
+        for name, value in headers.items():
+            self.send_header(name, value)
+        self.end_headers()
+        self.wfile.write(content[: len(content) // 2] if reply.breakage == "cut-short" else content)
