@@ -22,6 +22,7 @@ _EXTENSIONS = {
     "application/pgp-signature": ".asc",
     "application/pkcs7-signature": ".p7s",
     "application/x-pkcs7-signature": ".p7s",
+    "image/jpg": ".jpg",
     "image/webp": ".webp",
     "message/delivery-status": ".txt",
     "message/disposition-notification": ".txt",
@@ -42,7 +43,7 @@ def _attachment(part: Part, key: str, position: int) -> Attachment:
     return Attachment(
         f"{key}/{position}-{sha256(data).hexdigest()[:16]}",
         filename=safe_filename(part.filename) or f"attachment-{position}{_extension(part.content_type)}",
-        content_type=part.content_type,
+        content_type=_content_type(part),
         content_id=part.content_id,
         inline=part.disposition == "inline" or (part.disposition != "attachment" and part.content_id is not None),
         data=data,
@@ -64,5 +65,10 @@ def safe_filename(name: str) -> str:
     return stem.encode()[: _MAX_NAME_BYTES - len(suffix.encode())].decode(errors="ignore").rstrip(". ") + suffix
 
 
+def _content_type(part: Part) -> str:
+    return part.content_type or _TYPES.guess_type(safe_filename(part.filename))[0] or "application/octet-stream"
+
+
 def _extension(content_type: str) -> str:
-    return _EXTENSIONS.get(content_type) or _TYPES.guess_extension(content_type) or ".bin"
+    unknown = ".txt" if content_type.startswith("text/") else ".bin"
+    return _EXTENSIONS.get(content_type) or _TYPES.guess_extension(content_type) or unknown

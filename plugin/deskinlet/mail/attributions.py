@@ -17,6 +17,7 @@ _DATE = re.compile(r"(?<!\d)(?:19|20)\d\d(?!\d)|\d[./-]\d\d?[./-]\d\d")
 _TIME = re.compile(r"\d[:.h]\d\d(?![\d./])")
 _ADDRESS = re.compile(r"\w@\w")
 _ENDS_WITH_ADDRESS = re.compile(r"@[\w.-]++\s*+>++\s*+[:：]?$")
+_DIRECTION_MARKS = re.compile("[\u200e\u200f\u202a-\u202e]")
 _ENDS_A_SENTENCE = re.compile(r"(?:[^\W\d]{4}\.|[!?。])$")
 
 _ORIGINAL_MESSAGE = re.compile(
@@ -37,26 +38,33 @@ _FORWARDED = re.compile(
 _FORWARD_SUBJECT = re.compile(
     r"(?:\[[^\]]{0,40}\] ?)?(?:fwd?|wg|tr|rv|enc|i|vb|vl|pd|doorst|转发|轉寄|転送) ?[:：]", re.IGNORECASE
 )
+_REPLY_SUBJECT = re.compile(
+    r"(?:\[[^\]]{0,40}\] ?)?(?:re|aw|sv|r|res|antw|odp|vs|ответ|回复|答复|回覆) ?[:：]", re.IGNORECASE
+)
 
 _FIELD_NAMES = {
     "from": "from|von|de|da|van|från|fra|od|lähettäjä|feladó|kimden|от|від|发件人|寄件者|差出人|보낸 사람",
-    "date": "sent|date|gesendet|datum|envoyé|enviado(?: el)?|enviada(?: em)?|fecha|data|inviato|verzonden|skickat|sendt"
-    "|dato|wysłano|odesláno|lähetetty|elküldve|gönderildi|tarih|отправлено|дата|надіслано|发送时间|日期|时间|寄件日期"
-    "|送信日時|보낸 날짜",
-    "other": "to|cc|subject|an|betreff|à|objet|para|asunto|assunto|a|oggetto|aan|onderwerp|till|ämne|til|emne|do|temat"
-    "|komu|předmět|vastaanottaja|aihe|címzett|tárgy|kime|konu|кому|тема|收件人|主题|收件者|主旨"
-    "|宛先|件名|받는 사람|제목",
+    "sent": "sent|gesendet|envoyé|enviado(?: el)?|enviada(?: em)?|inviato|verzonden|skickat|sendt|wysłano|odesláno"
+    "|lähetetty|elküldve|gönderildi|отправлено|надіслано|发送时间|寄件日期|送信日時|보낸 날짜",
+    "date": "date|datum|fecha|data|dato|tarih|дата|日期|时间|日付|날짜",
+    "to": "to|an|à|pour|para|a|aan|till|til|do|komu|vastaanottaja|címzett|kime|кому|收件人|收件者|宛先|받는 사람",
+    "subject": "subject|betreff|objet|sujet|asunto|assunto|oggetto|onderwerp|ämne|emne|temat|předmět|aihe|tárgy|konu"
+    "|тема|主题|主旨|件名|제목",
 }
 _FIELD = re.compile(
     r"[\s*]*+(?:" + "|".join(f"(?P<{role}>{names})" for role, names in _FIELD_NAMES.items()) + r")\s?\*{0,2}[:：]",
     re.IGNORECASE,
 )
 
-LONGEST = 400
+_LONGEST = 400
 
 
 def is_forward(subject: str) -> bool:
     return bool(_FORWARD_SUBJECT.match(subject))
+
+
+def is_reply(subject: str) -> bool:
+    return bool(_REPLY_SUBJECT.match(subject))
 
 
 def opens_forward(line: str) -> bool:
@@ -67,15 +75,15 @@ def is_original_message_rule(line: str) -> bool:
     return bool(_ORIGINAL_MESSAGE.match(line))
 
 
-def opens_header_block(lines: list[str]) -> bool:
+def opens_header_block(lines: list[str], *, in_reply: bool = True) -> bool:
     """Whether these lines start with Outlook's From, Sent, To and Subject."""
     if not lines or not _FIELD.match(lines[0]):
         return False
-    roles = set()
-    for line in lines:
-        if field := _FIELD.match(line):
-            roles.add(field.lastgroup)
-    return len(roles) == len(_FIELD_NAMES)
+    roles = {field.lastgroup for line in lines if (field := _FIELD.match(line))}
+    if {"from", "sent"} <= roles:
+        return "to" in roles or "subject" in roles
+    # A contact form has a From, a Date and a Subject too, and a journey a From, a To and a Date.
+    return in_reply and {"from", "date", "subject"} <= roles
 
 
 def attribution_length(lines: list[str]) -> int:
@@ -83,11 +91,12 @@ def attribution_length(lines: list[str]) -> int:
     undated = 0
     sentence = ""
     for length, line in enumerate(reversed(lines), 1):
-        line = line.strip()
-        if not line or len(line) + len(sentence) > LONGEST or (sentence and not _wraps(line, sentence)):
+        line = _DIRECTION_MARKS.sub("", line).strip()
+        if not line or len(line) + len(sentence) > _LONGEST or (sentence and not _wraps(line, sentence)):
             break
         sentence = f"{line} {sentence}".rstrip()
-        if _is_dated_attribution(sentence):
+        # Above a whole attribution, "On 1 March 2026 I ordered a jacket" is the customer's.
+        if _is_dated_attribution(sentence) and (not undated or _TIME.search(sentence)):
             return length
         if not undated and _is_named_attribution(sentence):
             undated = length
@@ -100,7 +109,7 @@ def is_machine_written(attribution: str) -> bool:
 
 
 def _wraps(line: str, rest: str) -> bool:
-    if line.endswith("<") or rest.startswith(("<", ">")):
+    if line.endswith("<") or rest.startswith(("<", ">")) or (line.endswith(">") and _WROTE.match(rest)):
         return True
     return len(line) > 40 and not _ENDS_A_SENTENCE.search(line) and not line.startswith(">")
 

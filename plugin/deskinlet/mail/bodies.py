@@ -3,9 +3,11 @@
 import re
 from dataclasses import dataclass
 
+from deskinlet.mail import tnef
 from deskinlet.mail.charsets import decode
 from deskinlet.mail.flowed import unflow
 from deskinlet.mail.html_text import html_to_text, text_to_html
+from deskinlet.mail.limits import MAX_PARTS
 from deskinlet.mail.parts import Part
 
 _BLANK_LINES = re.compile(r"(?:[ \t]*+\n)++")
@@ -15,7 +17,8 @@ _BLANK_LINES = re.compile(r"(?:[ \t]*+\n)++")
 class Body:
     text: str
     html: str | None
-    parts: frozenset[Part]
+    files: list[Part]
+    """Every other part, in the order of the mail."""
 
 
 @dataclass(frozen=True)
@@ -37,16 +40,30 @@ class _Views:
 
 
 def read_body(root: Part) -> Body:
+    outer = _read(root)
+    text, html, files = outer.text, outer.html, []
+    for part in outer.files:
+        if unpacked := tnef.unpack(part):
+            inner = _read(unpacked)
+            # Outlook repeats the packed body as plain text for other programs.
+            text, html = text or inner.text, html or inner.html
+            files += inner.files
+        else:
+            files.append(part)
+    return Body(text, html, files) if len(files) <= MAX_PARTS else outer
+
+
+def _read(root: Part) -> Body:
     passages = {part: _Passage(part, _content(part)) for part in _candidates(root, is_first=True)}
     views = _views(root, passages)
     texts = (html_to_text(each.content) if each.is_html else each.content for each in views.text)
     html = None
-    if _has(views.html, html=True):
+    if not _is_plain(views.html):
         html = "\n".join(each.content if each.is_html else text_to_html(each.content) for each in views.html)
     # An alternative that neither view shows is left to be an attachment, so that no words vanish.
     shown = {each.content for each in views.text + views.html} | {""}
-    parts = frozenset(part for part, passage in passages.items() if passage.content in shown)
-    return Body("\n\n".join(filter(None, texts)), html, parts)
+    files = [part for part in root.leaves() if part not in passages or passages[part].content not in shown]
+    return Body("\n\n".join(filter(None, texts)), html, files)
 
 
 def _candidates(part: Part, *, is_first: bool) -> list[Part]:
@@ -77,14 +94,15 @@ def _views(part: Part, passages: dict[Part, _Passage]) -> _Views:
         return _Views(
             [each for child in children for each in child.text], [each for child in children for each in child.html]
         )
-    # Alternatives run from the plainest to the richest.
-    text = next((child.text for child in children if _has(child.text, html=False)), children[-1].text)
-    html = next((child.html for child in reversed(children) if _has(child.html, html=True)), text)
+    # Alternatives run from the plainest to the richest. Plain ones that differ are no alternatives, so all count.
+    plain = {tuple(each.content for each in child.text): child.text for child in children if _is_plain(child.text)}
+    text = [each for passages in plain.values() for each in passages] or children[-1].text
+    html = next((child.html for child in reversed(children) if not _is_plain(child.html)), text)
     return _Views(text, html)
 
 
-def _has(passages: list[_Passage], *, html: bool) -> bool:
-    return any(each.is_html == html for each in passages)
+def _is_plain(passages: list[_Passage]) -> bool:
+    return not any(each.is_html for each in passages)
 
 
 def _content(part: Part) -> str:

@@ -1,10 +1,13 @@
 """Which mail a bounce is about."""
 
 import re
+from itertools import chain
 
+from deskinlet.mail.bodies import Body
 from deskinlet.mail.fields import as_sent, read_fields
 from deskinlet.mail.ids import read_ids
-from deskinlet.mail.parts import Part
+from deskinlet.mail.transfer import with_lf
+from deskinlet.mail.words import decode_short
 from deskinlet_hostapi import Headers
 
 _ORIGINALS = (
@@ -22,14 +25,21 @@ _ID_FIELD = re.compile(
 )
 
 
-def bounced_ids(root: Part, text: str) -> tuple[str, ...]:
+def bounced_ids(body: Body) -> tuple[str, ...]:
     """The ids of the enclosed original, those most likely to be ours first."""
-    for part in root.leaves():
+    for part in body.files:
         if part.content_type in _ORIGINALS:
             data, start = as_sent(part.content()[:_HEAD])
             if ids := _ids(read_fields(data, start, len(data))[0]):
                 return ids
-    return _ids(Headers(_ID_FIELD.findall(_QUOTE_MARKS.sub("", text[:_HEAD]))))
+    copies = (
+        decode_short(with_lf(part.content()[:_HEAD]), "") for part in body.files if part.content_type == "text/plain"
+    )
+    return next(filter(None, map(_quoted_ids, chain([body.text[:_HEAD]], copies))), ())
+
+
+def _quoted_ids(text: str) -> tuple[str, ...]:
+    return _ids(Headers(_ID_FIELD.findall(_QUOTE_MARKS.sub("", text))))
 
 
 def _ids(fields: Headers) -> tuple[str, ...]:

@@ -10,6 +10,14 @@ from deskinlet.text import storable
 
 # Python also has codecs, such as punycode, that are no charsets and take quadratic time.
 _CHARSETS = {*aliases, *aliases.values()}
+_SLOW = {"punycode", "idna"}
+# The library makes these guesses for Western text with a few accents. Without them it settles on windows-1252.
+_BAD_GUESSES = {
+    *("utf_16_be", "utf_16_le", "big5", "big5hkscs", "cp950", "johab", "hp_roman8", "macroman", "iso-8859-2"),
+    *("windows-1250", "windows-1254", "windows-1257", "cp1257", "cp1258", "cp437", "cp775", "cp850", "cp852"),
+    *("iso8859_3", "iso8859_4", "iso8859_10", "iso8859_14", "iso8859_16", "mac_iceland", "mac_latin2", "mac_roman"),
+    *("cp1006", "cp1125"),
+}
 
 
 def decode(data: bytes, *labels: str, html: bool = False) -> str:
@@ -17,7 +25,9 @@ def decode(data: bytes, *labels: str, html: bool = False) -> str:
     if not data:
         return ""
     known = [codec for label in labels for codec in _codecs(label[:40])]
-    dammit = UnicodeDammit(data, known, is_html=html, user_encodings=["utf-8"], exclude_encodings=["punycode", "idna"])
+    dammit = UnicodeDammit(
+        data, known, is_html=html, user_encodings=["utf-8"], exclude_encodings=_SLOW | _BAD_GUESSES.difference(known)
+    )
     return storable(dammit.unicode_markup or "")
 
 

@@ -10,10 +10,11 @@ from deskinlet_hostapi import Headers
 
 _LEAD_IN = re.compile(rb"(?:\xef\xbb\xbf|\s)*+(?:>?From (?![ \t]*+:)[^\n]*+\n\s*+)?")
 # After a semicolon, a parameter continues its field even where the indent was lost.
-_FIELDS = re.compile(rb"(?:[!-9;-~]++[ \t]*+:[^\n]*+\n?(?:(?:[ \t]|[a-z*0-9]++=)[^\n]*+\n?)*+)*+")
+_FIELDS = re.compile(rb"(?:[!-9;-~]++[ \t]*+:[^\n]*+\n?(?:(?:[ \t]|(?:(?<=;\n)|(?<=;\r\n))[\w*-]++=)[^\n]*+\n?)*+)*+")
 _BROKEN_LINES = re.compile(
     rb"(?:(?!--)[^\r\n][^\n]*+\n){1,20}?"
-    rb"(?=(?:from|to|cc|subject|date|received|re(?:ply-to|ferences)|message-id|mime-version|(?:content|x)-[\w-]++):)",
+    rb"(?=(?:from|to|cc|subject|date|received|reply-to|references|message-id|mime-version"
+    rb"|(?:content|x)-[\w-]++) *+:)",
     re.IGNORECASE,
 )
 _BLANK_LINE = re.compile(rb"\r?\n")

@@ -5,14 +5,12 @@ from html import escape
 from io import StringIO
 
 from deskinlet.mail.markup import Tag, tokens, unescape
-from deskinlet.text import storable
 
 _PARAGRAPHS = {"p", "h1", "h2", "h3", "h4", "h5", "h6", "blockquote", "pre", "hr"}
 _LINES = {"div", "tr", "li", "dt", "dd", "ul", "ol", "table", "caption", "address", "center", "section", "article"}
 _LINES |= {"header", "footer", "aside", "nav", "main", "figure", "form", "fieldset", "body", "option", "summary"}
 _DEEPEST_MARK = 10
 _SPACE = re.compile(r"[ \t\n\r\f]+")
-_ATTRIBUTE = re.compile(r"""\s(href|alt)\s*+=\s*+(?:"([^"]*+)"|'([^']*+)'|(\S++))""", re.IGNORECASE)
 _KEEPS_SPACE = re.compile(r"white-space:\s*+pre", re.IGNORECASE)
 
 
@@ -29,7 +27,7 @@ def html_to_text(html: str) -> str:
             page.close(token.name)
         else:
             page.open(token)
-    return storable(page.text.getvalue()).rstrip()
+    return page.text.getvalue().rstrip()
 
 
 class _Page:
@@ -48,7 +46,7 @@ class _Page:
 
     def open(self, tag: Tag) -> None:
         self._break_for(tag.name)
-        if tag.name == "pre" or (self.preformatted_by is None and _KEEPS_SPACE.search(tag.attributes)):
+        if tag.name == "pre" or (self.preformatted_by is None and _KEEPS_SPACE.search(tag.source)):
             self.preformatted_by = tag.name
         match tag.name:
             case "br":
@@ -65,9 +63,9 @@ class _Page:
             case "li":
                 self.bullet = self._next_bullet()
             case "a":
-                self.link, self.link_label = _attribute(tag, "href"), []
+                self.link, self.link_label = tag.attributes().get("href", ""), []
             case "img":
-                self.write(_attribute(tag, "alt"))
+                self.write(tag.attributes().get("alt", ""))
 
     def close(self, name: str) -> None:
         self._break_for(name)
@@ -122,10 +120,3 @@ class _Page:
             return "- "
         self.numbers[-1] = number + 1
         return f"{number + 1}. "
-
-
-def _attribute(tag: Tag, name: str) -> str:
-    for found, *values in _ATTRIBUTE.findall(tag.attributes):
-        if found.lower() == name:
-            return unescape("".join(values)).strip()
-    return ""

@@ -26,8 +26,7 @@ _AWAY_SUBJECT = re.compile(
     re.IGNORECASE,
 )
 _KEYWORD = re.compile(r"[\w-]*")
-_DELIVERY_STATUS = ("message/delivery-status", "message/global-delivery-status")
-_ENCLOSED_MAIL = ("message/rfc822", "text/rfc822-headers")
+_RETURNED_PARTS = ("message/delivery-status", "message/rfc822", "text/rfc822-headers")
 _AUTO_REPLY_FIELDS = ("x-autoreply", "x-autorespond", "x-autoresponder", "x-autoreply-from", "x-mail-autoreply")
 
 
@@ -46,19 +45,19 @@ def _is_bounce(headers: Headers, sender: Sender, root: Part) -> bool:
     if report.endswith("delivery-status") or "x-failed-recipients" in headers:
         return True
     author, subject = sender.author, headers.get("subject", "")
-    if _DAEMON.match(author.address) or _DAEMON.fullmatch(author.name):
+    if _DAEMON.fullmatch(author.address.partition("@")[0]) or _DAEMON.fullmatch(author.name):
         return True
 
-    # A postmaster may be a person, and an auto-reply has no return path either: each needs a second sign.
-    postmaster, unanswerable = bool(_POSTMASTER.match(author.address)), _has_no_return_path(headers)
-    if not (postmaster or unanswerable) or _AWAY_SUBJECT.match(subject):
+    if _AWAY_SUBJECT.match(subject):
         return False
-    if _FAILURE_SUBJECT.search(subject) and not _REPLY_OR_FORWARD.match(subject):
-        return True
-    types = {part.content_type for part in root.leaves()}
-    if unanswerable and not types.isdisjoint(_DELIVERY_STATUS + _ENCLOSED_MAIL):
-        return True
-    return postmaster and unanswerable and _keyword(headers, "auto-submitted") != "auto-replied"
+
+    # A postmaster may be a person, and an auto-reply has no return path either: one sign is not enough.
+    unanswerable = _has_no_return_path(headers)
+    says_so = bool(_FAILURE_SUBJECT.search(subject)) and not _REPLY_OR_FORWARD.match(subject)
+    encloses = any(part.content_type in _RETURNED_PARTS for part in root.leaves())
+    if says_so:
+        return unanswerable or bool(_POSTMASTER.match(author.address) or (encloses and _NO_REPLY.match(author.address)))
+    return unanswerable and encloses and _keyword(headers, "auto-submitted") != "auto-replied"
 
 
 def _is_auto_reply(headers: Headers, root: Part) -> bool:
@@ -86,12 +85,12 @@ def _is_bulk(headers: Headers, sender: Sender, root: Part) -> bool:
     # Our own group puts list headers on every customer's mail.
     if not sender.through_our_group and (precedence == "list" or "list-id" in headers or "list-unsubscribe" in headers):
         return True
-    return not submitted and (_has_no_return_path(headers) or bool(_NO_REPLY.match(sender.reply_address.address)))
+    return not submitted and (_has_no_return_path(headers) or _keyword(headers, "x-auto-response-suppress") == "all")
 
 
 def _report_type(root: Part) -> str:
     if root.content_type != "multipart/report":
-        return ""
+        return root.parameters.get("report-type", "").lower()
     statuses = (part.content_type for part in root.children if part.content_type.startswith("message/"))
     return (root.parameters.get("report-type") or next(statuses, "").removeprefix("message/")).lower()
 

@@ -10,11 +10,15 @@ from typing import NamedTuple
 
 _MARKUP = re.compile(
     r"""<!--(?:-?>|.*?(?:--!?>|\Z))
-      | <(?P<hidden>script|style|title)(?=[\s/>]).*?(?:</(?P=hidden)\s*+>|(?=<body\b)|\Z)
+      | <(?P<hidden>script|style)(?=[\s/>]).*?(?:</(?P=hidden)\s*+>|(?=<body\b)|\Z)
+      | <title(?:\s[^<>]*+)?>[^<]*+</title\s*+>
       | <(?P<slash>/?)(?P<name>[a-z][^\s/>]*+)(?P<attributes>(?:=\s*+(?:"[^"]*+"|'[^']*+')|[^>])*+)>?
       | <[!?/][^>]*+>?""",
     re.VERBOSE | re.IGNORECASE | re.DOTALL,
 )
+_ATTRIBUTE = re.compile(r"""([^\s/=]++)(?:\s*+=\s*+(?:"([^"]*+)"|'([^']*+)'|(\S*+)))?""")
+# Without its semicolon, the "&copy" in a link is a parameter.
+_REFERENCE = re.compile(r"&#?\w++;")
 # Python refuses to read a number of thousands of digits.
 _ENDLESS_REFERENCE = re.compile(r"&#\d{20,}+;?")
 
@@ -22,7 +26,14 @@ _ENDLESS_REFERENCE = re.compile(r"&#\d{20,}+;?")
 class Tag(NamedTuple):
     name: str
     closes: bool
-    attributes: str
+    source: str
+
+    def attributes(self) -> dict[str, str]:
+        found: dict[str, str] = {}
+        for match in _ATTRIBUTE.finditer(self.source):
+            value = match[2] or match[3] or match[4] or ""
+            found.setdefault(match[1].lower(), _REFERENCE.sub(lambda each: unescape(each[0]), value).strip())
+        return found
 
 
 def tokens(page: str) -> Iterator[Tag | str]:

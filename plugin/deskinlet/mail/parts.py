@@ -20,12 +20,14 @@ from deskinlet_hostapi import Headers
 
 _CONTENT_TYPE = re.compile(r"[\"'\s]*+([a-z0-9.+_-]{1,60})\s*+/\s*+([a-z0-9.+_-]{1,120})")
 _AFTER_BOUNDARY = re.compile(rb"(--)[ \t]*+(?:\r?\n|\Z)|[ \t]*+(?:\r?\n|\Z)")
+_MIME_NOTE = re.compile(rb"mime|multi-?part", re.IGNORECASE)
 _LIKELY_BOUNDARY = re.compile(rb"\n--(\S[^\r\n]{0,200})\r?\ncontent-", re.IGNORECASE)
 
 
 @dataclass(eq=False, slots=True)
 class Part:
     content_type: str
+    """Empty for a named file that gives no type."""
     body: memoryview
     parameters: dict[str, str] = field(default_factory=dict)
     encoding: str = ""
@@ -44,16 +46,16 @@ class Part:
                 yield part
 
     def content(self) -> bytes:
-        data = bytes(self.body)
+        is_text = self.content_type.startswith(("text/", "message/"))
         if "base64" in self.encoding:
-            is_text = self.content_type.startswith(("text/", "message/"))
-            return transfer.text_from_base64(data) if is_text else transfer.from_base64(data)
+            return transfer.text_from_base64(self.body) if is_text else transfer.from_base64(self.body)
+        data = bytes(self.body)
         if "uue" in self.encoding:
             return transfer.from_uuencode(data)
         if "quoted" in self.encoding:
             return transfer.from_quoted_printable(_with_crlf(data))
         # Lines travel with CRLF, whatever a saved file has made of them.
-        has_lines = self.content_type.startswith(("text/", "message/")) or data.isascii()
+        has_lines = is_text or data.isascii()
         return _with_crlf(data) if has_lines and self.encoding != "binary" and b"\0" not in data else data
 
 
@@ -72,10 +74,13 @@ def read_tree(data: bytes, fields: Headers, body_start: int) -> Part:
         part = _describe(fields, memoryview(data)[start:end], default_type)
         if part.content_type.startswith("multipart/"):
             inner_type = "message/rfc822" if part.content_type == "multipart/digest" else "text/plain"
-            for first, last in _sections(data, start, end, _boundary(data, start, end, part)):
+            boundary = _boundary(data, start, end, part)
+            for first, last in _sections(data, start, end, boundary):
                 part.children.append(read(*read_fields(data, first, last), last, depth + 1, inner_type))
             if not part.children:
                 part.content_type = "text/plain"
+            elif depth == 0:
+                part.children[:0] = _preamble_as_body(part, data.find(b"--" + boundary, start) - start)
         return part
 
     is_binary = fields.get("content-transfer-encoding", "").lower() == "binary"
@@ -89,7 +94,7 @@ def _describe(fields: Headers, body: memoryview, default_type: str) -> Part:
     found = parameters(content_type)
     filename = decode_words(parameters(f";{disposition}").get("filename") or found.get("name", ""))
     if filename and not named and default_type == "text/plain":
-        default_type = "application/octet-stream"
+        default_type = ""
     return Part(
         content_type=f"{named[1]}/{named[2]}" if named else default_type,
         body=body,
@@ -99,6 +104,14 @@ def _describe(fields: Headers, body: memoryview, default_type: str) -> Part:
         filename=filename,
         content_id=fields.get("content-id", "").partition(">")[0].strip("< ") or None,
     )
+
+
+def _preamble_as_body(root: Part, length: int) -> list[Part]:
+    """Scripts put their text before the first boundary, where only a note about MIME belongs."""
+    preamble = root.body[:length]
+    if any(part.content_type in ("text/plain", "text/html") and not part.filename for part in root.leaves()):
+        return []
+    return [] if not bytes(preamble).strip() or _MIME_NOTE.search(preamble) else [Part("text/plain", preamble)]
 
 
 def _boundary(data: bytes, start: int, end: int, part: Part) -> bytes:
@@ -118,7 +131,9 @@ def _sections(data: bytes, start: int, end: int, boundary: bytes) -> Iterator[tu
         # Parts after a premature closing line are parts all the same.
         opened = None if closes else after
     if opened is not None and opened < end:
-        yield opened, end
+        # The closing line may have lost its line break.
+        closing = data.rfind(b"--%b--" % boundary, max(opened, end - len(boundary) - 6), end)
+        yield opened, end if closing < 0 else closing
 
 
 def _delimiters(data: bytes, start: int, end: int, boundary: bytes) -> Iterator[tuple[int, int, bool]]:

@@ -67,6 +67,7 @@ def parse(data: bytes, *, key: str, ours: Ours, via_gmail: bool) -> Mail:
     verdicts = gmail_verdicts(fields) if via_gmail else ()
     sender = read_sender(fields, ours, verdicts)
     to, cc = _recipients(fields, "to"), _recipients(fields, "cc")
+    in_reply_to, references = first_id(fields, "in-reply-to"), read_ids(fields, "references")
     body = read_body(root)
     kind = classify(headers, sender, root)
     return Mail(
@@ -80,15 +81,17 @@ def parse(data: bytes, *, key: str, ours: Ours, via_gmail: bool) -> Mail:
         cc=cc,
         participants=distinct((sender.author, *sender.reply_to, *to, *cc)),
         message_id=first_id(fields, "message-id"),
-        in_reply_to=first_id(fields, "in-reply-to"),
-        references=read_ids(fields, "references"),
+        in_reply_to=in_reply_to,
+        references=references,
         text=body.text,
-        reply_text=body.text if kind == "bounce" else without_history(body.text, subject),
+        reply_text=body.text
+        if kind == "bounce"
+        else without_history(body.text, subject, cites_mail=bool(in_reply_to or references)),
         unsafe_html=body.html,
-        attachments=read_attachments((part for part in root.leaves() if part not in body.parts), key),
+        attachments=read_attachments(body.files, key),
         kind=kind,
         authentication=authentication(verdicts),
-        bounced_ids=bounced_ids(root, body.text) if kind == "bounce" else (),
+        bounced_ids=bounced_ids(body) if kind == "bounce" else (),
     )
 
 

@@ -1,13 +1,14 @@
 """A mail's body as HTML that is safe inside the host's page."""
 
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from urllib.parse import unquote
 
 import nh3
 
 from deskinlet.mail.html_text import text_to_html
 from deskinlet.mail.markup import unescape
+from deskinlet.mail.tidy import tidy
 from deskinlet_hostapi import Attachment, InboundMessage
 
 _TAGS = (nh3.ALLOWED_TAGS | {"font", "tfoot", "big", "address", "section"}) - {"area", "map"}
@@ -36,7 +37,7 @@ _VALUE = re.compile(
 _LINK = re.compile(r"(?:https?://|mailto:|tel:)", re.IGNORECASE)
 _REMOTE_IMAGE = re.compile(r"https?://", re.IGNORECASE)
 _EMBEDDED_IMAGE = re.compile(r"data:image/(?:png|jpeg|gif|webp);base64,", re.IGNORECASE)
-_CID_URL = re.compile(r"""(?<=")cid:[^"]++|(?<=')cid:[^']++|cid:[^\s>]++""", re.IGNORECASE)
+_CID_URL = re.compile(r' src="(cid:[^"]*+)"', re.IGNORECASE)
 # Whatever its sizes, the mail is painted inside this box only.
 _FRAME = '<div style="contain: content; overflow: auto">{}</div>'
 
@@ -44,8 +45,10 @@ _FRAME = '<div style="contain: content; overflow: auto">{}</div>'
 def render_html(message: InboundMessage, url_for: Callable[[Attachment], str], remote_images: bool) -> str:
     if message.unsafe_html is None:
         return text_to_html(message.text)
-    cited = {each.content_id.lower(): each for each in reversed(message.attachments) if each.content_id}
-    urls = _cited_urls(message.unsafe_html, cited, url_for)
+    html = tidy(message.unsafe_html, _TAGS, _ATTRIBUTES)
+    if html is None:
+        return text_to_html(message.text)
+    urls = _cited_urls(html, message.attachments, url_for)
 
     def keep(_tag: str, attribute: str, value: str) -> str | None:
         value = value.strip()
@@ -62,9 +65,8 @@ def render_html(message: InboundMessage, url_for: Callable[[Attachment], str], r
 
     return _FRAME.format(
         nh3.clean(
-            message.unsafe_html,
+            html,
             tags=_TAGS,
-            clean_content_tags={"script", "style", "title"},
             attributes=_ATTRIBUTES,
             attribute_filter=keep,
             url_schemes={"http", "https", "mailto", "tel", "cid", "data"},
@@ -74,10 +76,13 @@ def render_html(message: InboundMessage, url_for: Callable[[Attachment], str], r
     )
 
 
-def _cited_urls(html: str, attachments: dict[str, Attachment], url_for: Callable[[Attachment], str]) -> dict[str, str]:
+def _cited_urls(html: str, attachments: Sequence[Attachment], url_for: Callable[[Attachment], str]) -> dict[str, str]:
     """Asked for beforehand, because the sanitiser would swallow an exception of the host's."""
     cited = {_content_id(unescape(url)) for url in _CID_URL.findall(html)}
-    return {content_id: url_for(each) for content_id, each in attachments.items() if content_id in cited}
+    # Some programs cite an image by its file name.
+    known = {each.filename.lower(): each for each in reversed(attachments)}
+    known |= {each.content_id.lower(): each for each in reversed(attachments) if each.content_id}
+    return {content_id: url_for(each) for content_id, each in known.items() if content_id in cited}
 
 
 def _content_id(url: str) -> str:

@@ -24,23 +24,24 @@ class Sender:
 
 
 def read_sender(fields: Headers, ours: Ours, verdicts: tuple[Verdict, ...]) -> Sender:
-    author = _first(fields, "from")
+    author = _person(fields.get("from", ""))
     reply_to = distinct(read_addresses(fields.get_all("reply-to")))
     group = _group_address(fields, author)
-    if group not in ours or not any(_vouches(verdict, ours) for verdict in verdicts):
+    if group not in ours or not _came_from_our_domain(verdicts, author, ours):
         return Sender(author, reply_to)
 
     reply_to = tuple(each for each in reply_to if each.address.lower() != group)
     if author.address.lower() == group:
-        originals = distinct([_first(fields, "x-original-from"), _first(fields, "x-original-sender"), *reply_to])
-        if originals:
+        # The group adds its fields below any that the sender wrote.
+        named = [value for name in ("x-original-from", "x-original-sender") for value in fields.get_all(name)[-1:]]
+        if originals := distinct([*map(_person, named), *reply_to]):
             via = _VIA_GROUP.match(author.name)
             author = Address(originals[0].name or (via[1] if via else ""), address=originals[0].address)
     return Sender(author, reply_to, through_our_group=True)
 
 
-def _first(fields: Headers, name: str) -> Address:
-    found = read_addresses(fields.get_all(name)[:1])
+def _person(value: str) -> Address:
+    found = read_addresses([value])
     return next(iter(distinct(found) or found), Address())
 
 
@@ -55,6 +56,14 @@ def _group_address(fields: Headers, author: Address) -> str:
     return author.address.lower()
 
 
-def _vouches(verdict: Verdict, ours: Ours) -> bool:
+def _came_from_our_domain(verdicts: tuple[Verdict, ...], author: Address, ours: Ours) -> bool:
     """Anyone can write a group's headers, but only our own domain passes Gmail's checks as ours."""
-    return verdict.result == "pass" and ours.owns_domain(verdict.identity.rpartition("@")[2])
+    # A stranger's mail passes SPF as ours too, once a colleague's Gmail has forwarded it under such a return path.
+    if any("+caf_=" in verdict.identity for verdict in verdicts):
+        return False
+    passed = [
+        verdict.identity or (author.address if verdict.method == "dmarc" else "")
+        for verdict in verdicts
+        if verdict.result == "pass"
+    ]
+    return any(ours.owns_domain(identity.rpartition("@")[2]) for identity in passed)

@@ -7,34 +7,40 @@ from io import BytesIO
 
 _ALPHABET = b"ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789+/"
 _NOT_BASE64 = bytes(byte for byte in range(256) if byte not in _ALPHABET)
-_PADDED_RUN = re.compile(rb"[^=]+")
-_BASE64_LINES = re.compile(rb"\s*+(?:[A-Za-z0-9+/=]++[ \t]*+(?:[\r\n]++|\Z))*+")
+_PIECE = re.compile(rb"[^=]{1,65536}=*|=+")
+_BASE64_LINES = re.compile(
+    rb"\s*+(?:[A-Za-z0-9+/=]++[ \t]*+(?:[\r\n]++|\Z))*+(?:(?:[A-Za-z0-9+/]{4})++[\w+/]{2,3}==?)?"
+)
+_FULL_LINE = re.compile(rb"^[A-Za-z0-9+/]{60}", re.MULTILINE)
+_WORDS = re.compile(rb" (?:[A-Z]?[a-z]{2,}+(?![\w+/=])|[\x80-\xff])")
 _PADDED_SOFT_BREAK = re.compile(rb"=[ \t]++(?=\r?\n)")
 _UU_BEGIN = re.compile(rb"^begin [0-7]{3,4} .*\n", re.MULTILINE)
 
 
-def from_base64(data: bytes) -> bytes:
+def from_base64(data: bytes | memoryview) -> bytes:
     """Skips stray characters, and reads on after padding, since some programs encode piece by piece."""
     decoded = BytesIO()
-    for run in _PADDED_RUN.finditer(data):
-        letters = run[0].translate(None, _NOT_BASE64)
-        whole = len(letters) - len(letters) % 4
-        decoded.write(binascii.a2b_base64(memoryview(letters)[:whole]))
-        if len(letters) - whole > 1:
-            decoded.write(binascii.a2b_base64(letters[whole:] + b"=="))
+    letters = b""
+    for piece in _PIECE.finditer(data):
+        letters += piece[0].translate(None, _NOT_BASE64)
+        is_last = piece[0].endswith(b"=") or piece.end() == len(data)
+        # One letter alone is less than a byte.
+        usable = len(letters) if is_last and len(letters) % 4 > 1 else len(letters) // 4 * 4
+        decoded.write(binascii.a2b_base64(letters[:usable] + b"=="))
+        letters = b"" if is_last else letters[usable:]
     return decoded.getvalue()
 
 
-def text_from_base64(data: bytes) -> bytes:
+def text_from_base64(data: memoryview) -> bytes:
     """As from_base64, but keeps what was never encoded: a mislabelled body, or a footer that a gateway added."""
     lines = _BASE64_LINES.match(data)
     end = lines.end() if lines else 0
-    rest = data[end:]
-    if b" " not in rest.strip():
+    if not _WORDS.search(data, end) or _FULL_LINE.search(data, end):
         return from_base64(data)
     # A greeting of one word looks like base64 too.
-    encoded = end > 24 or b"=" in data[:end]
-    return from_base64(data[:end]) + b"\n" + rest if encoded else data
+    if end > 24 or b"=" in bytes(data[:end]):
+        return from_base64(data[:end]) + b"\n" + data[end:]
+    return bytes(data)
 
 
 def from_quoted_printable(data: bytes) -> bytes:

@@ -11,6 +11,7 @@ _GMAIL_HOP = re.compile(r"(?:from \S++ +)?by mx\.google\.com(?![\w.-])")
 _GMAIL_ID = re.compile(r"mx\.google\.com(?: 1)? *")
 # The sender chooses much of what stands in comments and quotes, semicolons included.
 _ASIDES = re.compile(rf'{QUOTED}|{COMMENT}|\\.|["(].*')
+_QUOTED_ADDRESS = re.compile(r'"[\w.+=@/-]++"')
 _RESULT = re.compile(r"\s*+(spf|dkim|dmarc)\s*+=\s*+([a-z]{1,20})\b")
 _IDENTITY = re.compile(r"\s(?:smtp\.mailfrom|header\.(?:i|d|from))=(\S+)")
 
@@ -24,7 +25,7 @@ class Verdict:
 
 
 def gmail_verdicts(fields: Headers) -> tuple[Verdict, ...]:
-    server, *results = _ASIDES.sub("", _gmail_results(fields).lower()).split(";")
+    server, *results = _ASIDES.sub(_unquoted_address, _gmail_results(fields).lower()).split(";")
     if not _GMAIL_ID.fullmatch(server):
         return ()
     verdicts = []
@@ -42,6 +43,10 @@ def authentication(verdicts: tuple[Verdict, ...]) -> Authentication:
         if verdict.method not in results or (verdict.method, verdict.result) == ("dkim", "pass"):
             results[verdict.method] = verdict.result
     return Authentication(results.get("spf"), dkim=results.get("dkim"), dmarc=results.get("dmarc"))
+
+
+def _unquoted_address(aside: re.Match[str]) -> str:
+    return aside[0][1:-1] if _QUOTED_ADDRESS.fullmatch(aside[0]) else ""
 
 
 def _gmail_results(fields: Headers) -> str:

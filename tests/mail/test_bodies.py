@@ -1,0 +1,147 @@
+from base64 import b64encode, encodebytes
+
+import pytest
+
+from tests.mail.samples import html, image, multipart, names, plain, read
+
+
+@pytest.mark.parametrize(
+    ("text", "codec", "label"),
+    [
+        ("89 € for “this”", "cp1252", "iso-8859-1"),
+        ("Grüße", "utf-8", "iso-8859-1"),
+        ("Grüße", "utf-8", "us-ascii"),
+        ("Grüße", "utf-8", "no-such-charset"),
+        ("It’s broken, and I paid £20.", "cp1252", "utf-8"),
+        ("Hola, ¿dónde está mi pedido? Mañana", "cp1252", ""),
+        ("Café", "cp1252", ""),
+        ("Zażółć gęślą jaźń", "cp1250", "windows-1250"),
+        ("Zażółć gęślą jaźń", "iso-8859-2", "iso-8859-2"),
+        ("Здравствуйте, где мой заказ? Спасибо", "cp1251", ""),
+        ("こんにちは、注文はどこですか", "shift_jis", ""),
+        ("こんにちは", "iso-2022-jp", "ISO-2022-JP"),
+        ("①番", "cp932", "shift_jis"),
+        ("镕", "gbk", "gb2312"),
+        ("똠", "cp949", "ks_c_5601-1987"),
+        ("Grüße", "utf-7", "utf-7"),
+        ("Grüße", "utf-16", "utf-16"),
+        ("plain-words", "ascii", "punycode"),
+    ],
+)
+def test_text_is_read_whatever_its_label(text, codec, label):
+    fields = f'Content-Type: text/plain; charset="{label}"\nContent-Transfer-Encoding: base64\n\n'
+    assert read(fields.encode() + b64encode(text.encode(codec))).text == text
+
+
+def test_text_fits_sql():
+    assert read("Content-Type: text/plain; charset=utf-7\n\na\0b+2AA-c").text == "abc"
+
+
+LONG = "The parcel has not arrived, and the tracking page has not changed since Wednesday. " * 2 + "Help"
+LINES = encodebytes(LONG.encode()).decode()
+
+
+@pytest.mark.parametrize(
+    ("body", "text"),
+    [
+        ("SGVsbG8", "Hello"),
+        ("SGVs!bG8*=", "Hello"),
+        ("SGU=\nbGxv", "Hello"),
+        ("SGVsbG8hI", "Hello!"),
+        ("SGVs bG8g dGhl cmU=", "Hello there"),
+        (LINES.replace("\n", "\n!!! ???\n", 1), LONG),
+        (f"{LINES}\n-- \nScanned for viruses", f"{LONG}\n-- \nScanned for viruses"),
+        ("Hello\nThis was never encoded.", "Hello\nThis was never encoded."),
+    ],
+)
+def test_bad_base64_gives_up_its_words(body, text):
+    assert read(f"Content-Transfer-Encoding: base64\n\n{body}").text == text
+
+
+def test_sloppy_quoted_printable_is_read():
+    assert (
+        read("Content-Transfer-Encoding: Quoted-Printable;\n\ncaf=C3=a9 = 5, wr= \napped").text == "café = 5, wrapped"
+    )
+
+
+def test_flowed_paragraphs_are_joined():
+    body = "one \ntwo\n> three \n> four \n>> five\n From here\n-- \nsix"
+    mail = read(f"Content-Type: text/plain; format=flowed\n\n{body}")
+    assert mail.text == "one two\n> three four \n>> five\nFrom here\n-- \nsix"
+    assert read("Content-Type: text/plain; format=flowed; delsp=yes\n\nun \nbroken").text == "unbroken"
+
+
+def test_text_on_both_sides_of_an_image_is_kept():
+    mail = read(multipart("mixed", plain("Before"), image(), plain("After")))
+    assert (mail.text, mail.unsafe_html, names(mail)) == ("Before\n\nAfter", None, ["photo.png"])
+
+
+def test_html_on_both_sides_of_an_image_is_kept():
+    rich = multipart("mixed", html("<p>Before</p>"), image(), html("<p>After</p>"))
+    mail = read(multipart("alternative", plain("Before, after"), rich))
+    assert (mail.text, mail.unsafe_html, names(mail)) == ("Before, after", "<p>Before</p>\n<p>After</p>", ["photo.png"])
+
+
+def test_a_plain_body_with_an_html_signature_is_whole_in_both_forms():
+    mail = read(multipart("mixed", plain("1 < 2"), html("<b>Accounts</b>")))
+    assert mail.text == "1 < 2\n\nAccounts"
+    assert "1 &lt; 2" in mail.unsafe_html
+    assert "<b>Accounts</b>" in mail.unsafe_html
+
+
+def test_a_blank_plain_alternative_gives_way_to_the_html():
+    mail = read(multipart("alternative", plain(" \n"), html("<p>Hello</p>")))
+    assert (mail.text, names(mail)) == ("Hello", [])
+
+
+def test_no_alternative_vanishes():
+    mail = read(multipart("alternative", plain("One"), plain("Two"), plain("Two"), html("Other"), html("Richest")))
+    assert (mail.text, mail.unsafe_html, mail.attachments[0].data) == ("One\n\nTwo", "Richest", b"Other")
+
+
+@pytest.mark.parametrize(
+    "mail",
+    [
+        "Content-Type: multipart/mixed\n\nHello",
+        "Content-Type: multipart/mixed; boundary=b\n\nHello",
+        "Content-Type: multipart/mixed; boundary=b\n\n--other\nContent-Type: text/plain\n\nHello\n--other--",
+        "Content-Type: multipart/mixed; boundary=b\n\n--b\n\nHello",
+        "Content-Type: multipart/mixed; boundary=b\n\n--b \nHello\n--b--",
+        "Content-Type: multipart/mixed;\nboundary=a=b\n\n--a=b\n\nHello\n--a=b--",
+        "Content-Type: multipart/mixed; boundary=b\n\nHello\n--b\nContent-Type: image/png\n\nx\n--b--",
+        "Content-Type: multipart/mixed; boundary=b\n\n--b\n\nHello--b--\n",
+        "Content-Type: text\n\nHello",
+        "Content-Type: text/plain; name=message.txt\n\nHello",
+    ],
+)
+def test_broken_structure_keeps_the_text(mail):
+    assert read(mail).text == "Hello"
+
+
+def test_the_note_for_programs_without_mime_is_no_text():
+    note = "This is a multi-part message in MIME format."
+    assert read(f"Content-Type: multipart/mixed; boundary=b\n\n{note}\n--b\n{image()}\n--b--").text == ""
+
+
+@pytest.mark.parametrize(
+    ("markup", "text"),
+    [
+        ("<title>T</title><style>p {}</style><script>x</script><!-- c --><p>a &amp;\n b</p><p>c</p>", "a & b\n\nc"),
+        ("<div>a</div><div><br></div><div>b<br>c</div>", "a\n\nb\nc"),
+        ("<table><tr><td>Order</td><td>1042</td></tr><tr><td>Due</td></tr></table>", "Order\t1042\nDue"),
+        ("<ol><li>a<li>b</ol><ul><li>c</ul>", "1. a\n2. b\n- c"),
+        ('<a title="a > b" href="https://example.org/?a&amp;b">here</a>', "here <https://example.org/?a&b>"),
+        ('<a href="https://example.org/">example.org</a>', "example.org"),
+        ("<pre>if a:\n    b</pre>", "if a:\n    b"),
+        ("a<blockquote>b<blockquote>c</blockquote></blockquote>d", "a\n\n> b\n\n> > c\n\nd"),
+        ("1 < 2, says <a@example.org>", "1 < 2, says <a@example.org>"),
+        ("<style>never closed<body>Hello", "Hello"),
+        ("<head><title/></head>Hello", "Hello"),
+        ("<![if !supportLists]>Hello<![endif]>", "Hello"),
+        ("<div>" * 5000 + "deep", "deep"),
+        ("&#0;&#xd800;&#" + "9" * 5000 + ";", "\ufffd" * 3),
+    ],
+    ids=lambda value: value[:20],
+)
+def test_html_alone_gives_readable_text(markup, text):
+    assert read(html(markup)).text == text

@@ -1,0 +1,66 @@
+import pytest
+
+from tests.mail.samples import FIXTURES, multipart, plain, read
+
+DAEMON = "From: MAILER-DAEMON@example.net\n"
+ORIGINAL = "Message-ID: <own@x>\nReferences: <old@x>\n <new@x>\nX-Deskinlet-Token:\n <token@x>\n\nMessage-ID: <body@x>"
+
+
+@pytest.mark.parametrize(
+    ("fields", "kind"),
+    [
+        ("Auto-Submitted: no", "human"),
+        ("Auto-Submitted: No (typed)\nSubject: Out of office: how do I set it?", "human"),
+        ("Subject: Out of office messages are not sent", "human"),
+        ("Subject: Undeliverable: my parcel", "human"),
+        ("From: postmaster@example.org\nSubject: Question about your SPF record", "human"),
+        ("From: postmaster@example.org\nSubject: Fwd: Undeliverable: Order", "human"),
+        ("From: noreply@example.com\nReply-To: customer@example.org", "human"),
+        ("X-Auto-Response-Suppress: DR, OOF, AutoReply", "human"),
+        ("Auto-Submitted: auto-replied; owner-email=a@example.org", "auto_reply"),
+        ("Auto-Submitted: auto-generated\nIn-Reply-To: <a@x>", "auto_reply"),
+        ("X-Autoreply: yes", "auto_reply"),
+        ("Precedence: auto_reply", "auto_reply"),
+        ("Return-Path: <>\nSubject: Automatische Antwort: Delivery failure", "auto_reply"),
+        ("Content-Type: multipart/report; report-type=disposition-notification", "auto_reply"),
+        ("Auto-Submitted: auto-generated", "bulk"),
+        ("Precedence: Bulk", "bulk"),
+        ("List-Unsubscribe: <https://example.net>", "bulk"),
+        ("Return-Path: <>", "bulk"),
+        ("From: Mail Delivery Subsystem <mailer-daemon@example.net>\nAuto-Submitted: auto-replied", "bounce"),
+        ("From: postmaster@example.net\nSubject: Undeliverable: Order", "bounce"),
+        ("Return-Path: <>\nSubject: failure notice", "bounce"),
+        ("X-Failed-Recipients: a@example.net", "bounce"),
+        ("Content-Type: multipart/report; report-type=delivery-status", "bounce"),
+    ],
+)
+def test_machines_are_told_from_people(fields, kind):
+    assert read(f"{fields}\n\nHello").kind == kind
+
+
+def test_a_person_who_attaches_a_bounce_is_a_person():
+    bounce = (FIXTURES / "06-bounce.eml").read_text()
+    mail = read(
+        "From: a@example.org\n" + multipart("mixed", plain("Why?"), f"Content-Type: message/rfc822\n\n{bounce}")
+    )
+    assert (mail.kind, mail.bounced_ids) == ("human", ())
+
+
+@pytest.mark.parametrize(
+    "body",
+    [
+        multipart("report", plain("Failed"), f"Content-Type: message/rfc822\n\n{ORIGINAL}"),
+        multipart("report", plain("Failed"), f"Content-Type: text/rfc822-headers\n\n{ORIGINAL}"),
+        multipart("mixed", plain("Failed"), f"Content-Disposition: attachment\n\n{ORIGINAL}"),
+        plain(f"--- Below this line is a copy of the message.\n\n{ORIGINAL}"),
+        plain("Failed\n\n> " + ORIGINAL.replace("\n", "\n> ")),
+    ],
+    ids=["mail", "headers", "text file", "copy", "quoted copy"],
+)
+def test_a_bounce_names_its_original(body):
+    assert read(f"{DAEMON}Message-ID: <bounce@x>\n{body}").bounced_ids == ("<token@x>", "<own@x>", "<new@x>", "<old@x>")
+
+
+def test_the_samples_are_what_their_names_say():
+    kinds = [read(path.read_bytes()).kind for path in sorted(FIXTURES.glob("*.eml"))]
+    assert kinds == ["human"] * 4 + ["auto_reply", "bounce", "bulk", "human"]

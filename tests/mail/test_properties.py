@@ -1,0 +1,54 @@
+from email.headerregistry import Address
+from email.message import EmailMessage
+
+from hypothesis import HealthCheck, given, settings
+from hypothesis import strategies as st
+
+from tests.mail.promises import check_reading
+from tests.mail.samples import FIXTURES, read
+
+seeded = settings(derandomize=True, database=None, deadline=None, max_examples=150, suppress_health_check=HealthCheck)
+
+SAMPLES = [path.read_bytes() for path in sorted(FIXTURES.glob("*.eml"))]
+TROUBLE = [
+    *(b'\0 \r \n \xff \xed\xa0\x80 " ( ) < > , ; : @ \\ = =? ?= =?utf-7?q?+2AA-?= =?utf-8?b?AA==?='.split(b" ")),
+    *(
+        b"\n\n",
+        b"\n> ",
+        b"\n--mixed\n",
+        b"; charset=utf-16",
+        b"; name*=utf-7''+2AA-",
+        b"&#xd800;",
+        b"<!--",
+        b"<a href=",
+    ),
+    *(b"\nContent-Type: text/html\n", b"\nContent-Transfer-Encoding: base64\n", b"\nFrom: mailer-daemon\n"),
+]
+noise = st.sampled_from(TROUBLE) | st.binary(max_size=8)
+words = st.text(st.characters(categories=["L", "N", "P"]), min_size=1, max_size=20)
+
+
+@seeded
+@given(st.lists(noise, max_size=40).map(b"".join))
+def test_any_bytes_are_read(data):
+    check_reading(data)
+
+
+@seeded
+@given(st.sampled_from(SAMPLES), st.lists(st.tuples(st.integers(0, 1200), st.integers(0, 20), noise), max_size=10))
+def test_any_damaged_mail_is_read(data, damage):
+    for position, length, inserted in damage:
+        data = data[:position] + inserted + data[position + length :]
+    check_reading(data)
+
+
+@seeded
+@given(words.filter(lambda name: "=?" not in name), words, st.binary(max_size=200))
+def test_what_the_standard_library_writes_comes_back(name, text, file):
+    message = EmailMessage()
+    message["From"] = Address(name, "customer", "example.org")
+    message.set_content(text)
+    message.add_attachment(file, "application", "pdf", filename="relevé.pdf")
+    mail = read(message.as_bytes())
+    assert (mail.author.address, mail.text, mail.reply_text) == ("customer@example.org", text, text)
+    assert [(each.filename, each.data) for each in mail.attachments] == [("relevé.pdf", file)]

@@ -1,0 +1,92 @@
+from html.parser import HTMLParser
+
+import pytest
+
+from deskinlet.mail import render_html
+from tests.mail.samples import html, image, multipart, plain, read
+
+
+def render(mail, *, remote_images=False, url_for=lambda attachment: f"/files/{attachment.filename}?a&b"):
+    return render_html(read(mail), url_for, remote_images)
+
+
+def elements(page):
+    found = []
+    parser = HTMLParser()
+    parser.handle_starttag = lambda tag, attributes: found.append((tag, dict(attributes)))
+    parser.feed(page)
+    return found[1:]
+
+
+def test_plain_mail_is_escaped():
+    assert "&lt;script&gt;\nline" in render(plain("<script>\nline"))
+
+
+@pytest.mark.parametrize("url", ["cid:a@b", "CID:A%40b", "cid:photo.png"])
+def test_a_cited_image_points_at_the_host(url):
+    page = render(multipart("related", html(f"<img src={url}><img src=cid:missing>"), image(content_id="a@b")))
+    assert [attributes.get("src") for _, attributes in elements(page)] == ["/files/photo.png?a&b", None]
+
+
+def test_the_hosts_exception_is_not_swallowed():
+    with pytest.raises(ZeroDivisionError):
+        render(multipart("related", html("<img src=cid:photo>"), image()), url_for=lambda _: 1 / 0)
+
+
+@pytest.mark.parametrize(
+    "markup",
+    [
+        "<script>evil()</script>",
+        "<img src=x onerror=evil()>",
+        '<a href="java&#10;script:evil()">a</a>',
+        '<a href="data:text/html,evil">a</a>',
+        '<a href="/admin/evil">a</a><img src="/admin/evil"><img src="//evil.example">',
+        '<img src="https://evil.example" srcset="https://evil.example 2x">',
+        '<img src="data:image/svg+xml;base64,evil">',
+        '<table background="https://evil.example"><td background="https://evil.example">',
+        '<p style="background: url(https://evil.example)">',
+        "<p style=\"background: \\75rl(//evil.example); background: image-set('//evil.example' 1x)\">",
+        "<p style=\"font-family: 'a;color: red'; list-style: url(//evil.example); color: var(--evil)\">",
+        '<style>@import "//evil.example";</style><link rel=stylesheet href=//evil.example>',
+        "<video poster=//evil.example></video><iframe src=//evil.example></iframe><object data=//evil.example>",
+        '<base href=//evil.example><meta http-equiv=refresh content="0;//evil.example">',
+        "<form action=//evil.example><input name=evil><button formaction=//evil.example>",
+        '<svg><image href="//evil.example"/></svg><math><mi xlink:href="//evil.example">',
+        '<p id=evil class=evil><a name=evil ping="//evil.example">',
+        '<noscript><p title="</noscript><img src=x onerror=alert(1)>">',
+    ],
+)
+def test_nothing_runs_or_loads(markup):
+    page = render(html(markup))
+    assert "evil" not in page
+    assert not any(name.startswith("on") or name == "src" for _, attributes in elements(page) for name in attributes)
+
+
+def test_a_mail_cannot_reach_outside_its_box():
+    style = "position: fixed; top: 0; z-index: 9; margin: 0 -900px; transform: scale(9); color: rgb(1, 2, 3)"
+    page = render(html(f'</div></div><p style="{style}">Hello'))
+    assert page == '<div style="contain: content; overflow: auto"><p style="color: rgb(1, 2, 3)">Hello</p></div>'
+
+
+def test_remote_images_load_only_when_asked_for():
+    page = render(html('<img src="https://example.net/a.png"><img src="/admin">'), remote_images=True)
+    assert [attributes.get("src") for _, attributes in elements(page)] == ["https://example.net/a.png", None]
+
+
+def test_a_link_opens_apart_from_the_hosts_page():
+    link = {"href": "https://example.org/?a=1&copy=2", "target": "_blank", "rel": "noopener noreferrer nofollow"}
+    assert elements(render(html('<a href="https://example.org/?a=1&copy=2">a</a>'))) == [("a", link)]
+
+
+def test_sloppy_but_real_html_keeps_its_form():
+    page = render(html("<font color=red><table>" + "<tr><td><p>a<td><ul><li>b<li>c</ul></font>" * 300))
+    assert [page.count(f"<{tag}") for tag in ("font", "table", "tr", "td", "li")] == [1, 1, 300, 600, 600]
+
+
+@pytest.mark.parametrize(
+    "markup", ["<div>" * 20_000, f"<p><b title={'a' * 5000}>" + "<div>a</div>" * 5000], ids=["deep", "repeating"]
+)
+def test_tangled_html_is_shown_as_text(markup):
+    page = render(html(markup + "Hello"))
+    assert "Hello" in page
+    assert elements(page) == []
