@@ -4,11 +4,19 @@ import re
 from hashlib import sha256
 
 _UNSTORABLE = re.compile("[\0\ud800-\udfff]")
+_STEERING = re.compile("[\0-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
 
 
 def storable(text: str, limit: int | None = None) -> str:
     """Text that every SQL database takes: no NUL, no lone surrogate, at most `limit` characters."""
     return _UNSTORABLE.sub("", text)[:limit]
+
+
+def printable(text: str, *, lines: bool = False) -> str:
+    """Text that cannot steer a terminal: control and direction characters are spelt out, line ends too by default."""
+    if lines:
+        return "\n".join(map(printable, text.expandtabs().split("\n")))
+    return _STEERING.sub(lambda found: ascii(found[0])[1:-1], text)
 
 
 def fingerprint(text: str) -> str:

@@ -23,13 +23,13 @@ class Key:
         return self._private.private_bytes(Encoding.PEM, PrivateFormat.PKCS8, NoEncryption()).decode()
 
     def sign(self, claims: dict[str, Any], key_id: str | None = None) -> str:
-        signer = crypt.RSASigner(self._private, key_id or self.id)  # type: ignore[no-untyped-call]
-        token: bytes = jwt.encode(signer, claims)  # type: ignore[no-untyped-call]
+        signer = crypt.RSASigner(self._private, key_id or self.id)
+        token: bytes = jwt.encode(signer, claims)
         return token.decode()
 
     def verify(self, token: str) -> dict[str, Any]:
         """The claims of a current token that this key signed; ValueError for any other."""
-        return dict(jwt.decode(token, self.certificate, clock_skew_in_seconds=300))  # type: ignore[no-untyped-call]
+        return dict(jwt.decode(token, self.certificate, clock_skew_in_seconds=300))
 
     def _certify(self, name: str) -> str:
         subject = x509.Name([x509.NameAttribute(x509.NameOID.COMMON_NAME, name)])

@@ -171,7 +171,7 @@ def _form(request: Request) -> Form:
 
 def _unverified(assertion: str) -> Json:
     with suppress(ValueError):
-        return dict(jwt.decode(assertion, verify=False))  # type: ignore[no-untyped-call]
+        return dict(jwt.decode(assertion, verify=False))
     return {}
 
 

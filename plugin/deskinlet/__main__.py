@@ -1,0 +1,3 @@
+from deskinlet.cli import main
+
+main(prog_name="deskinlet")

@@ -1,0 +1,147 @@
+"""The ledger on a peewee database: the host's, or one of its own."""
+
+import os
+import threading
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager, suppress
+from functools import wraps
+from typing import Any
+
+import peewee
+from playhouse import db_url
+from playhouse.pool import PooledDatabase
+
+from deskinlet.database import Bridge, Cursor, refuse_to_end_transaction
+from deskinlet.errors import SetupError
+
+
+class PeeweeBridge(Bridge):
+    def __init__(self, database: peewee.Database, *, shared: bool = True) -> None:
+        super().__init__()
+        self.shared = shared
+        self._db: Any = database
+        self._sqlite = isinstance(database, peewee.SqliteDatabase)
+        self._pid = os.getpid()
+        self._guard = _guard_of(database)
+
+    @property
+    def dialect(self) -> peewee.Database:
+        self._connect()
+        return self._db  # type: ignore[no-any-return]
+
+    def execute(self, sql: str, params: Sequence[object] = ()) -> Cursor:
+        self._connect()
+        try:
+            # Not execute_sql, which logs every parameter, and so the mail, at DEBUG.
+            cursor = self._db.cursor()
+            cursor.execute(sql, params)
+        except Exception:
+            self._drop_broken_connection()
+            raise
+        return cursor  # type: ignore[no-any-return]
+
+    @contextmanager
+    def transaction(self) -> Iterator[None]:
+        self._connect()
+        try:
+            # SQLite refuses, without waiting, a reader that turns writer while another writes.
+            with self._db.atomic("IMMEDIATE") if self._sqlite else self._db.atomic():
+                yield
+        except Exception:
+            self._drop_broken_connection()
+            raise
+
+    @contextmanager
+    def guarded_savepoint(self) -> Iterator[None]:
+        # After a swallowed error PostgreSQL turns COMMIT into a silent rollback, but RELEASE raises.
+        with self._db.savepoint():
+            self._guard.active = True
+            try:
+                yield
+            finally:
+                self._guard.active = False
+
+    def in_transaction(self) -> bool:
+        return bool(self._db.in_transaction()) or self._begun()
+
+    @contextmanager
+    def outermost(self) -> Iterator[None]:
+        borrowed = isinstance(self._db, PooledDatabase) and self._db.is_closed()
+        try:
+            with super().outermost():
+                yield
+        finally:
+            if borrowed and not self._db.in_transaction():
+                self._db.close()
+
+    def _end_transaction(self, commit: bool) -> None:
+        while self._db.in_transaction():
+            self._db.pop_transaction()
+        if self._begun():
+            ending = self._db.transaction()
+            (ending.commit if commit else ending.rollback)(begin=False)
+        if not commit:
+            self._drop_broken_connection()
+
+    def _begun(self) -> bool:
+        """Ask the driver, since peewee keeps no record of a bare `db.begin()`."""
+        if self._db.is_closed():
+            return False
+        connection = self._db.connection()
+        if self._sqlite:
+            return bool(connection.in_transaction)
+        if isinstance(self._db, peewee.PostgresqlDatabase):
+            return connection.info.transaction_status in (2, 3)  # libpq: in a transaction, in a failed one
+        return bool(getattr(connection, "server_status", 0) & 1) and connection.open
+
+    def _connect(self) -> None:
+        if self._pid != os.getpid():
+            self._pid = os.getpid()
+            if not self._db.in_transaction():
+                self._db.dispose()  # The socket is the parent's.
+        if self._db.is_closed():
+            self._db.connect()
+
+    def _drop_broken_connection(self) -> None:
+        if not self._db.in_transaction() and not self._db.is_connection_usable():
+            with suppress(peewee.PeeweeException):
+                self._db.close()
+
+
+def _guard_of(database: Any) -> threading.local:
+    """Make `commit` and `rollback` refuse in a thread while its guard is active. peewee has no event for this."""
+
+    def guarded(method: Callable[[], object]) -> Callable[[], object]:
+        @wraps(method)
+        def call() -> object:
+            return refuse_to_end_transaction() if getattr(guard, "active", False) else method()
+
+        return call
+
+    fresh = threading.local()
+    guard: threading.local = vars(database).setdefault("_deskinlet_guard", fresh)
+    if guard is fresh:
+        for name in ("commit", "rollback", "session_commit", "session_rollback"):
+            setattr(database, name, guarded(getattr(database, name)))
+    return guard
+
+
+def own_database(url: str) -> PeeweeBridge:
+    scheme, _, rest = url.partition("://")
+    scheme = {"postgres": "postgresql", "mariadb": "mysql"}.get(scheme, scheme)
+    options: dict[str, Any] | None = {
+        "sqlite": {"pragmas": {"journal_mode": "wal", "synchronous": "full"}, "timeout": 30},
+        "postgresql": {"connect_timeout": 10},
+        # The default level locks the gaps between rows, on which two sources would deadlock.
+        "mysql": {"init_command": "SET SESSION TRANSACTION ISOLATION LEVEL READ COMMITTED"},
+    }.get(scheme)  # type: ignore[assignment]
+    try:
+        if options is not None:
+            database = db_url.connect(f"{scheme}://{rest}", unquote_password=True, unquote_user=True, **options)
+            return PeeweeBridge(database, shared=False)
+    except ValueError:
+        pass  # Its text would show the password.
+    raise SetupError(
+        "DESKINLET_DATABASE_URL must look like sqlite:///ledger.db, "
+        "postgresql://user:password@host/name or mysql://user:password@host/name."
+    )

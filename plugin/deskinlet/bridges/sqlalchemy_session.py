@@ -1,0 +1,162 @@
+"""The ledger on a SQLAlchemy session."""
+
+import threading
+from collections.abc import Iterator, Sequence
+from contextlib import AbstractContextManager, contextmanager, nullcontext
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import peewee
+from sqlalchemy.orm import Session, scoped_session
+
+from deskinlet.bridges.dialects import borrowed_dialect
+from deskinlet.database import Bridge, Cursor, refuse_to_end_transaction
+from deskinlet.errors import SetupError
+
+ENDINGS = ("commit", "rollback", "close")
+
+
+@dataclass
+class Fetched:
+    """A result that outlives its transaction."""
+
+    rowcount: int
+    rows: Sequence[Any]
+
+    def fetchall(self) -> Sequence[Any]:
+        return self.rows
+
+    def __iter__(self) -> Iterator[Any]:
+        return iter(self.rows)
+
+
+class SqlAlchemyBridge(Bridge):
+    """A session begins a transaction at its first statement and never ends one, so every ledger write commits it."""
+
+    def __init__(self, session: Session | scoped_session[Any]) -> None:
+        super().__init__()
+        if not isinstance(session, Session | scoped_session):
+            raise SetupError(
+                f"bridges.sqlalchemy needs the session that your hooks write through, not a {type(session).__name__}. "
+                "Make one with scoped_session(sessionmaker(engine))."
+            )
+        self._source = session
+        # One plain Session serves all of a web server's threads.
+        self._turn: AbstractContextManager[object] = (
+            threading.RLock() if isinstance(session, Session) else nullcontext()
+        )
+
+    @property
+    def _session(self) -> Session:
+        if isinstance(self._source, Session):
+            return self._source
+        try:
+            return self._source()  # type: ignore[no-any-return]
+        except RuntimeError as error:
+            raise SetupError(
+                "The SQLAlchemy session is out of its scope. With Flask-SQLAlchemy, "
+                "implement the host_context hook and return app.app_context() from it."
+            ) from error
+
+    @cached_property
+    def dialect(self) -> peewee.Database:
+        dialect = self._session.get_bind().dialect
+        if dialect.paramstyle not in ("qmark", "format", "pyformat"):
+            raise SetupError(f"The ledger cannot use the {dialect.driver} driver. Use sqlite3, psycopg or PyMySQL.")
+        return borrowed_dialect(dialect.name, "?" if dialect.paramstyle == "qmark" else "%s", self)
+
+    def execute(self, sql: str, params: Sequence[object] | None = ()) -> Cursor:
+        with self._turn, self._around(sql):
+            result = self._session.connection().exec_driver_sql(sql, tuple(params or ()))
+            return Fetched(result.rowcount, result.all() if result.returns_rows else ())
+
+    @contextmanager
+    def _around(self, sql: str) -> Iterator[None]:
+        session = self._session
+        reading = sql.startswith("SELECT")
+        if self._ours or (reading and session.in_transaction()):
+            yield
+        elif reading:
+            with session.begin():
+                yield
+        else:
+            with self.transaction():
+                yield
+
+    @contextmanager
+    def transaction(self) -> Iterator[None]:
+        with self._turn:
+            session = self._session
+            if self._ours:
+                self._begin(session)
+                with session.begin_nested():
+                    yield
+                return
+            self._thread.open = True
+            try:
+                self._begin(session)
+                yield
+                session.commit()
+            except BaseException:
+                self._roll_back(session)
+                raise
+            finally:
+                self._thread.open = False
+
+    @contextmanager
+    def guarded_savepoint(self) -> Iterator[None]:
+        session = self._session
+        savepoint = session.begin_nested()
+        vars(session).update(dict.fromkeys(ENDINGS, refuse_to_end_transaction))
+        try:
+            yield
+            # Unlike leaving a `with` block, this raises when a failed flush has already rolled the savepoint back.
+            savepoint.commit()
+        except Exception:
+            if self.joined:
+                savepoint.rollback()
+            raise
+        finally:
+            for name in ENDINGS:
+                del vars(session)[name]
+
+    def in_transaction(self) -> bool:
+        return self._session.in_transaction()
+
+    @contextmanager
+    def outermost(self) -> Iterator[None]:
+        # Any SELECT of the host's, such as a login guard's, has begun one.
+        self.end_transaction(commit=True)
+        yield
+
+    def _end_transaction(self, commit: bool) -> None:
+        with self._turn:
+            session = self._session
+            try:
+                if commit and session.in_transaction():
+                    session.commit()
+            finally:
+                self._roll_back(session)
+
+    @property
+    def _ours(self) -> bool:
+        return self.joined or getattr(self._thread, "open", False)
+
+    @staticmethod
+    def _roll_back(session: Session) -> None:
+        try:
+            session.rollback()
+        except Exception:
+            session.close()  # After a listener raised in mid-commit, a session can only be closed.
+
+    @staticmethod
+    def _begin(session: Session) -> None:
+        connection = session.connection()
+        driver: Any = connection.connection.dbapi_connection
+        if connection.dialect.name == "sqlite":
+            # By default sqlite3 begins only at the first write, and a savepoint before that survives a rollback.
+            if not driver.in_transaction:
+                connection.exec_driver_sql("BEGIN IMMEDIATE")
+        elif connection.dialect.detect_autocommit_setting(driver):
+            raise SetupError('The ledger needs transactions. Remove isolation_level="AUTOCOMMIT" from the engine.')

@@ -1,0 +1,62 @@
+"""The `deskinlet` command. Each module is loaded only for its own commands, so that `relay send` starts fast."""
+
+from importlib import import_module
+from typing import Any
+
+import click
+
+from deskinlet.errors import DeskinletError
+from deskinlet.text import printable
+
+COMMANDS = {
+    "deliveries": "deliveries",
+    "demo": "demo",
+    "doctor": "doctor",
+    "ingest": "work",
+    "keygen": "installation",
+    "mailbox": "mailbox",
+    "migrate": "installation",
+    "relay": "relay",
+    "status": "installation",
+    "sweep": "work",
+    "worker": "work",
+}
+# By name, because each driver and each ORM has its own classes for them.
+OUTAGES = {"OperationalError": "database", "ImproperlyConfigured": "database", "RedisError": "Redis server"}
+
+
+class Commands(click.Group):
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        return list(COMMANDS)
+
+    def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
+        if cmd_name not in COMMANDS:
+            return None
+        command: click.Command = getattr(import_module(f"deskinlet.cli.{COMMANDS[cmd_name]}"), cmd_name)
+        return command
+
+    def invoke(self, ctx: click.Context) -> Any:
+        try:
+            return super().invoke(ctx)
+        except Exception as error:
+            if message := explain(error):
+                raise click.ClickException(printable(message, lines=True)) from None
+            raise
+
+
+def explain(error: Exception) -> str | None:
+    """What to tell a person of an ordinary mistake or outage. None for a bug, which deserves its traceback."""
+    if isinstance(error, DeskinletError):
+        return str(error)
+    for kind in type(error).__mro__:
+        if server := OUTAGES.get(kind.__name__):
+            first_line = str(error).strip().partition("\n")[0]
+            advice = "Install deskinlet[postgres] or deskinlet[mysql]." if "driver" in first_line else ""
+            return f"Cannot use the {server}: {first_line} {advice}".strip()
+    return None
+
+
+@click.group(cls=Commands, context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110})
+@click.version_option(package_name="deskinlet")
+def main() -> None:
+    """Inbound mail for your helpdesk. Settings come from DESKINLET_* variables; times are UTC."""

@@ -1,0 +1,169 @@
+"""`deskinlet deliveries`."""
+
+from pathlib import Path
+from typing import Any, BinaryIO
+
+import click
+from bs4 import UnicodeDammit
+
+from deskinlet.cli import story
+from deskinlet.cli.context import with_inlet
+from deskinlet.cli.output import confirm, counted, json_option, print_json, progress_bar, report, say, yes_option
+from deskinlet.inlet import Inlet
+from deskinlet.pipeline.deliveries import STATES
+
+TABLE_ROWS = 50
+key_argument = click.argument("key")
+source_option = click.option("--source", metavar="NAME", help="Only this mailbox, branch or import.")
+
+
+@click.group()
+def deliveries() -> None:
+    """Find any message, read its story, and mend it."""
+
+
+@deliveries.command("list")
+@click.option("--state", type=click.Choice(STATES, case_sensitive=False))
+@source_option
+@click.option("--from", "author", metavar="ADDRESS", help="The author or the reply address.")
+@click.option("--subject", metavar="TEXT", help="A part of the subject.")
+@click.option("--message-id", metavar="ID")
+@click.option("--conversation", metavar="ID")
+@click.option("--since", metavar="TIME", help='Such as 2026-12-29, tuesday or "3 hours ago".')
+@click.option("--until", metavar="TIME", help="A day without a time counts whole.")
+@click.option("--limit", type=click.IntRange(1, 2**31), help=f"By default {TABLE_ROWS}, or all with --json.")
+@json_option
+@with_inlet
+def list_deliveries(inlet: Inlet, limit: int | None, as_json: bool, **filters: Any) -> None:
+    """List deliveries, the newest first."""
+    if as_json:
+        return print_json(inlet.deliveries.list(**filters, limit=limit))
+    shown = limit or TABLE_ROWS
+    found = inlet.deliveries.list(**filters, limit=shown + 1)
+    story.print_list(found[:shown])
+    if len(found) > shown:
+        say("There are more. Narrow the search, or raise --limit.", err=True)
+    return None
+
+
+@deliveries.command()
+@key_argument
+@json_option
+@with_inlet
+def show(inlet: Inlet, key: str, as_json: bool) -> None:
+    """Tell one message's story."""
+    told = inlet.deliveries.show(key)
+    if as_json:
+        print_json({**vars(told.delivery), "explanation": told.explanation, "events": told.events})
+    else:
+        story.print_story(told)
+
+
+@deliveries.command()
+@key_argument
+@click.option("--output", "-o", type=click.File("wb"), default="-", help="By default, standard output.")
+@with_inlet
+def export(inlet: Inlet, key: str, output: BinaryIO) -> None:
+    """Write the mail exactly as it arrived."""
+    data = inlet.deliveries.export(key)
+    if output.isatty():
+        raise click.ClickException("Raw mail could steer this terminal. Redirect it, or give --output FILE.")
+    output.write(data)
+
+
+@deliveries.command()
+@click.argument("key", required=False)
+@click.option("--all", "everything", is_flag=True, help="Everything that is failing or dead.")
+@source_option
+@yes_option
+@json_option
+@with_inlet
+def retry(inlet: Inlet, key: str | None, everything: bool, source: str | None, yes: bool, as_json: bool) -> None:
+    """Try again now, with the clock and the counts started afresh."""
+    if bool(key) == everything:
+        raise click.UsageError("Give either a key or --all.")
+    cause = "committed-early"
+    doubtful = [inlet.deliveries.get(key)] if key else inlet.deliveries.list(state="dead", reason=cause, source=source)
+    if count := sum(delivery.reason == cause for delivery in doubtful):
+        confirm(f"The host may hold {counted(count, 'mail')} of these already, and would get it twice. Retry?", yes)
+    if key:
+        return report(inlet.deliveries.retry(key), as_json, "A worker will try it again now.")
+    with progress_bar("Retrying") as progress:
+        count = inlet.deliveries.retry_all(source=source, progress=progress)
+    return report({"retried": count}, as_json, f"A worker will try {counted(count, 'mail')} again now.")
+
+
+@deliveries.command()
+@key_argument
+@json_option
+@with_inlet
+def release(inlet: Inlet, key: str, as_json: bool) -> None:
+    """Send suppressed mail past the gate."""
+    report(inlet.deliveries.release(key), as_json, "A worker will deliver it now.")
+
+
+@deliveries.command()
+@key_argument
+@yes_option
+@json_option
+@with_inlet
+def discard(inlet: Inlet, key: str, yes: bool, as_json: bool) -> None:
+    """Give up a dead or waiting delivery."""
+    delivery = inlet.deliveries.get(key)
+    confirm(
+        f"Keep this {delivery.state} mail from {delivery.author or 'an unknown sender'} from the host for good?", yes
+    )
+    report(inlet.deliveries.discard(key), as_json, "Discarded. Until its bytes are purged, release undoes this.")
+
+
+@deliveries.command()
+@click.option("--since", required=True, metavar="TIME", help="When the host's backup was taken.")
+@source_option
+@yes_option
+@json_option
+@with_inlet
+def replay(inlet: Inlet, since: str, source: str | None, yes: bool, as_json: bool) -> None:
+    """Deliver stored mail again, to a host restored from backup."""
+    if count := inlet.deliveries.replay(since, source=source, dry_run=True).replayed:
+        confirm(f"Deliver {counted(count, 'mail')} again? Any that the host still has may be doubled.", yes)
+    with progress_bar("Replaying") as progress:
+        result = inlet.deliveries.replay(since, source=source, progress=progress)
+    report(result, as_json, f"A worker will deliver {counted(result.replayed, 'mail')} again.")
+    if result.without_bytes:
+        say(f"{counted(result.without_bytes, 'mail')} cannot be replayed: the bytes were purged or erased.", err=True)
+
+
+@deliveries.command()
+@click.option("--from", "author", required=True, metavar="ADDRESS")
+@yes_option
+@json_option
+@with_inlet
+def erase(inlet: Inlet, author: str, yes: bool, as_json: bool) -> None:
+    """Remove the bytes and addresses of one person's mail."""
+    if count := inlet.deliveries.erase(author, dry_run=True):
+        confirm(f"Erase {counted(count, 'mail')} from the ledger? This cannot be undone.", yes)
+        with progress_bar("Erasing") as progress:
+            count = inlet.deliveries.erase(author, progress=progress)
+    report({"erased": count}, as_json, f"Erased {counted(count, 'mail')}. The host's own copies are not touched.")
+
+
+@deliveries.command()
+@click.argument("path", type=click.Path(exists=True, path_type=Path))
+@click.option("--source", required=True, metavar="NAME", help="The branch or mailbox that the ids belong to.")
+@json_option
+@with_inlet
+def adopt(inlet: Inlet, path: Path, source: str, as_json: bool) -> None:
+    """Record ids that an earlier system accepted.
+
+    PATH is a file with one id a line, or a folder of files that are named by their ids.
+    """
+    if path.is_dir():
+        names = (marker.name for marker in sorted(path.rglob("*")) if marker.is_file())
+        ids = [name.partition(".")[0] for name in names if not name.startswith(".")]
+    else:
+        lines = (UnicodeDammit(path.read_bytes()).unicode_markup or "").splitlines()
+        ids = [entry for line in lines if (entry := line.strip().strip('",;')) and not entry.startswith("#")]
+    with progress_bar("Adopting") as progress:
+        count = inlet.deliveries.adopt(source, ids, progress=progress)
+    known = len(ids) - count
+    report({"adopted": count, "known": known}, as_json, f"Adopted {counted(count, 'id')}; {known:,} were known.")

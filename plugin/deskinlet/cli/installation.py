@@ -1,0 +1,50 @@
+"""Commands about the installation as a whole."""
+
+import secrets
+
+import click
+
+from deskinlet.cli.context import open_inlet, with_inlet
+from deskinlet.cli.output import json_option, print_json, print_table, report, say, state_cell
+from deskinlet.inlet import Inlet
+
+
+@click.command()
+def keygen() -> None:
+    """Print a new key for DESKINLET_SECRET_KEYS."""
+    say(secrets.token_urlsafe(32))
+
+
+@click.command()
+@json_option
+def migrate(as_json: bool) -> None:
+    """Create or upgrade the ledger's tables."""
+    changed = open_inlet().migrate()
+    report({"changed": changed}, as_json, "The ledger is ready." if changed else "The ledger was up to date.")
+
+
+@click.command()
+@json_option
+@with_inlet
+def status(inlet: Inlet, as_json: bool) -> None:
+    """Show each source. Exit with 1 if a person is needed."""
+    current = inlet.status()
+    if as_json:
+        print_json(current)
+    else:
+        print_table(
+            ("Source", "Kind", "State", "Waiting", "Dead", "Stored", "Suppressed", "Last push"),
+            (
+                (
+                    *(source.name, source.kind, state_cell(source.state, source.reason), source.waiting, source.dead),
+                    *(source.totals.get("stored", 0), source.totals.get("suppressed", 0), source.last_push_at),
+                )
+                for source in current.sources
+            ),
+            empty='There is no source yet. Start with "deskinlet mailbox connect" or "deskinlet ingest".',
+        )
+        say("\nNothing needs a person." if current.ok else "")
+        for problem in current.problems:
+            say(f"{problem.code}{f' ({problem.source})' if problem.source else ''}: {problem.message}")
+    if not current.ok:
+        raise SystemExit(1)

@@ -1,0 +1,75 @@
+"""Commands that move mail."""
+
+import logging
+from pathlib import Path
+
+import click
+
+from deskinlet import log
+from deskinlet.cli.context import open_inlet
+from deskinlet.cli.output import counted, json_option, progress_bar, report, say
+from deskinlet.errors import SetupError
+from deskinlet.inlet import Inlet
+from deskinlet.jobs.queue import Job
+from deskinlet.worker.runners import stopping_on_signals, work
+
+
+@click.command()
+@click.option("--once", is_flag=True, help="Poll every mailbox, do all that is due now, and exit.")
+def worker(once: bool) -> None:
+    """Fetch and deliver mail, and keep the sweep going."""
+    inlet = _ready_inlet()
+    with stopping_on_signals(inlet):
+        if not once:
+            log.info("worker-started", queue=inlet.settings.queue if inlet.settings.redis_url else None)
+            work(inlet)
+        elif failed := inlet.jobs.run_once():
+            raise click.ClickException(f"{counted(failed, 'job')} failed; the log says where. No mail is lost.")
+
+
+@click.command()
+@click.option("--every", type=click.FloatRange(0.1), metavar="SECONDS", help="Stay up, and sweep this often.")
+def sweep(every: float | None) -> None:
+    """Enqueue what is due, for stock RQ workers."""
+    inlet = _ready_inlet()
+    if not inlet.settings.redis_url:
+        raise SetupError('Without DESKINLET_REDIS_URL there is no queue to fill. Run "deskinlet worker" instead.')
+    jobs = inlet.jobs
+    jobs.sweep()
+    with stopping_on_signals(inlet):
+        while every and not jobs.stopping.wait(every):
+            jobs.hint(*jobs.run_logged(Job("sweep")) or ())
+
+
+@click.command()
+@click.argument("paths", nargs=-1, required=True, type=click.Path(exists=True, path_type=Path))
+@click.option("--source", required=True, metavar="NAME", help="The import's name. A mail is taken once for each name.")
+@click.option("--tenant", help="The tenant that a new import belongs to.")
+@json_option
+def ingest(paths: tuple[Path, ...], source: str, tenant: str | None, as_json: bool) -> None:
+    """Accept and deliver .eml files, mboxes and Maildirs."""
+    inlet = open_inlet()
+    with stopping_on_signals(inlet), progress_bar("Reading") as progress:
+        result = inlet.ingest(paths, source=source, tenant=tenant, progress=progress)
+    states = ", ".join(f"{count:,} {state}" for state, count in sorted(result.states.items()))
+    read = counted(result.accepted + result.known, "mail")
+    report(result, as_json, f"Read {read}, of which {result.known:,} were known already. {states}".strip())
+    for refusal in result.refused:
+        say(f"Not read: {refusal}", err=True)
+    if unsettled := result.states.get("accepted", 0) + result.states.get("dead", 0):
+        say(f'{unsettled:,} are in the ledger but not with the host. "deskinlet deliveries list" says why.', err=True)
+    if inlet.jobs.stopping.is_set():
+        raise click.ClickException("Stopped before the end. The same command carries on, and doubles nothing.")
+    if result.refused:
+        raise SystemExit(1)
+
+
+def _ready_inlet() -> Inlet:
+    """A worker that could never work says so at once."""
+    inlet = open_inlet()
+    logging.basicConfig(format="%(asctime)s %(levelname)s %(message)s")
+    if log.logger.level == logging.NOTSET:
+        log.logger.setLevel(logging.INFO)
+    with inlet.working():
+        inlet.ledger.schema.checked()
+    return inlet

@@ -1,0 +1,89 @@
+"""What the ledger needs of a database connection, whoever owns it."""
+
+import threading
+from abc import ABC, abstractmethod
+from collections.abc import Iterator, Sequence
+from contextlib import AbstractContextManager, contextmanager
+from typing import Any, NoReturn, Protocol
+
+import peewee
+
+from deskinlet.errors import DeskinletError, SetupError
+
+
+class Cursor(Protocol):
+    @property
+    def rowcount(self) -> int: ...
+
+    def fetchall(self) -> Sequence[Any]: ...
+
+
+class HookBrokeTransaction(DeskinletError):
+    pass
+
+
+class Bridge(ABC):
+    """A connection that the ledger's statements and transactions run on."""
+
+    shared = True
+    """Whether the host stores its conversations through the same connection."""
+
+    def __init__(self) -> None:
+        self._thread = threading.local()
+
+    @property
+    @abstractmethod
+    def dialect(self) -> peewee.Database:
+        """The peewee database that builds the statements."""
+
+    @abstractmethod
+    def execute(self, sql: str, params: Sequence[object] = ()) -> Cursor: ...
+
+    @abstractmethod
+    def transaction(self) -> AbstractContextManager[object]:
+        """A transaction, or a savepoint inside one."""
+
+    @abstractmethod
+    def guarded_savepoint(self) -> AbstractContextManager[object]:
+        """A savepoint in which the host cannot commit, and which raises unless all of it can be committed."""
+
+    @abstractmethod
+    def in_transaction(self) -> bool: ...
+
+    @abstractmethod
+    def _end_transaction(self, commit: bool) -> None: ...
+
+    def end_transaction(self, *, commit: bool) -> None:
+        """End whatever a hook left open."""
+        if not self.joined:
+            self._end_transaction(commit)
+
+    @contextmanager
+    def outermost(self) -> Iterator[None]:
+        """A job or request whose commits must be real, since we acknowledge mail on their strength."""
+        if self.in_transaction() and not self.joined:
+            raise SetupError(
+                "Deskinlet commits its own work, but the host has a transaction open around it. "
+                "Open none in host_context, nor around Deskinlet's requests."
+            )
+        yield
+
+    @contextmanager
+    def joining(self) -> Iterator[None]:
+        """Work inside a test's own transaction, and leave it open."""
+        self._thread.joined = True
+        try:
+            yield
+        finally:
+            self._thread.joined = False
+
+    @property
+    def joined(self) -> bool:
+        return getattr(self._thread, "joined", False)
+
+
+def refuse_to_end_transaction(*args: object, **kwargs: object) -> NoReturn:
+    raise HookBrokeTransaction(
+        "store_conversation tried to end the transaction that it shares with the ledger. "
+        "Remove the commit, rollback or close: Deskinlet commits when the hook returns, and rolls back when it raises."
+    )

@@ -1,0 +1,1 @@
+"""The file transport: .eml, mbox and Maildir."""

@@ -1,0 +1,67 @@
+"""Accepts mail from files. The id is the SHA-256 of the bytes, so importing twice doubles nothing."""
+
+import os
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass, field
+from hashlib import sha256
+
+from deskinlet.files.folders import read_mails
+from deskinlet.ledger import Ledger
+from deskinlet.progress import Progress
+
+BATCH_MAILS = 100
+BATCH_BYTES = 2**20
+
+
+@dataclass(kw_only=True)
+class Import:
+    source: str
+    accepted: int = 0
+    known: int = 0
+    """Already in the ledger."""
+    states: dict[str, int] = field(default_factory=dict)
+    """What has become of all the mails that were read."""
+    refused: list[str] = field(default_factory=list)
+    """Each file that could not be read, and why."""
+
+
+def ingest(
+    ledger: Ledger,
+    paths: Iterable[str | os.PathLike[str]],
+    name: str,
+    tenant: str | None,
+    deliver: Callable[[int], bool],
+    progress: Progress,
+) -> Import:
+    """`deliver` takes a source's due mail to the host, and says whether to go on."""
+    source = ledger.sources.ensure("import", name, tenant)
+    result = Import(source=source.name)
+    for batch, provider_ids in _batches(read_mails(paths, result.refused.append)):
+        accepted = ledger.intake.accept_new(source, batch, "import")
+        batch.clear()  # Delivery reads its own copy.
+        result.accepted += accepted
+        result.known += len(provider_ids) - accepted
+        go_on = deliver(source.id)
+        states = ledger.intake.states_of(source, provider_ids)
+        for provider_id in provider_ids:
+            result.states[states[provider_id]] = result.states.get(states[provider_id], 0) + 1
+        progress(result.accepted + result.known, None)
+        if not go_on:
+            break
+    return result
+
+
+def _batches(mails: Iterable[bytes]) -> Iterator[tuple[dict[str, bytes], list[str]]]:
+    """Small mails share a commit. Each batch comes with the ids as they were read, repeats included."""
+    batch: dict[str, bytes] = {}
+    provider_ids: list[str] = []
+    size = 0
+    for data in mails:
+        provider_ids.append(sha256(data).hexdigest())
+        batch[provider_ids[-1]] = data
+        size += len(data)
+        if len(provider_ids) == BATCH_MAILS or size >= BATCH_BYTES:
+            yield batch, provider_ids
+            batch, provider_ids, size = {}, [], 0
+    if batch:
+        yield batch, provider_ids

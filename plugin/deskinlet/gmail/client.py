@@ -1,0 +1,171 @@
+"""The six calls that we make to Gmail, through Google's client. None of them changes a mailbox's mail."""
+
+import os
+import threading
+from base64 import urlsafe_b64decode
+from collections.abc import Callable
+from dataclasses import dataclass
+from datetime import datetime
+from typing import Any, TypeVar
+
+import httplib2
+from googleapiclient.discovery import build
+from googleapiclient.errors import HttpError
+
+from deskinlet.clock import Clock
+from deskinlet.gmail import faults
+from deskinlet.gmail.grants import AccessToken, Grant, Kept
+from deskinlet.gmail.quota import Quota, QuotaSpent
+from deskinlet.keys import Keyring, Undecryptable
+from deskinlet.ledger.mailboxes import MailboxRows
+from deskinlet.ledger.tables import MailboxRow, to_moment
+from deskinlet.settings import Settings
+
+PAGE_SIZE = 500
+PATIENT_TRIES = 5
+T = TypeVar("T")
+
+
+@dataclass(frozen=True)
+class Fetched:
+    data: bytes
+    labels: frozenset[str]
+    received_at: datetime
+
+
+class Service:
+    """Google's client on one connection. httplib2 is safe neither between threads nor across a fork."""
+
+    def __init__(self, settings: Settings) -> None:
+        self.pid = os.getpid()
+        # By default httplib2 waits for ever, and refuses a reply that compresses very well.
+        self.http = httplib2.Http(timeout=settings.gmail_timeout_seconds, decode_limit_ratio=0)
+        self.http.follow_redirects = False
+        endpoint = {"api_endpoint": settings.gmail_api_url.rstrip("/") + "/"}
+        self.users = build("gmail", "v1", http=self.http, client_options=endpoint, cache_discovery=False).users()
+        self.history = self.users.history()
+        self.messages = self.users.messages()
+
+
+class Gmail:
+    """One mailbox."""
+
+    def __init__(self, google: "Google", token: AccessToken, source_id: int | None) -> None:
+        self._google = google
+        self._service = google.service()
+        self._token = token
+        self._source_id = source_id
+
+    def profile(self) -> tuple[str, int]:
+        """The mailbox's primary address, and the head of its history."""
+        reply = self._call(self._service.users.getProfile(userId="me"), units=1)
+        return reply["emailAddress"].lower(), int(reply["historyId"])
+
+    def history(self, cursor: str, page_token: str | None) -> dict[str, Any]:
+        # No labelId: Google does not say whether it means the labels then or now.
+        request = self._service.history.list(
+            userId="me",
+            startHistoryId=cursor,
+            pageToken=page_token,
+            maxResults=PAGE_SIZE,
+            historyTypes=["messageAdded", "labelAdded", "labelRemoved"],
+        )
+        return self._call(request, units=2)
+
+    def search(self, query: str, page_token: str | None, *, junk: bool) -> tuple[list[str], str | None]:
+        """One page of ids, the newest first, and the token for the next."""
+        request = self._service.messages.list(
+            userId="me", q=query, pageToken=page_token, maxResults=PAGE_SIZE, includeSpamTrash=junk
+        )
+        reply = self._call(request, units=5)
+        return list(dict.fromkeys(each["id"] for each in reply.get("messages", ()))), reply.get("nextPageToken")
+
+    def scheduled(self) -> list[str]:
+        return self.search("in:scheduled", None, junk=False)[0]
+
+    def fetch(self, provider_id: str, *, background: bool) -> Fetched:
+        request = self._service.messages.get(userId="me", id=provider_id, format="raw")
+        reply = self._call(request, units=self._google.settings.gmail_fetch_units, background=background)
+        raw = reply.pop("raw", "")
+        raw += "=" * (-len(raw) % 4)
+        return Fetched(urlsafe_b64decode(raw), frozenset(reply.get("labelIds", ())), to_moment(reply["internalDate"]))
+
+    def watch(self, topic: str) -> datetime:
+        """Arm or renew the watch, and say when it lapses. The reply's historyId must never become the cursor."""
+        reply = self._call(self._service.users.watch(userId="me", body={"topicName": topic}), units=100)
+        return to_moment(reply["expiration"])
+
+    def stop(self) -> None:
+        request = self._service.users.stop(userId="me")
+        request.postproc = lambda response, content: {}
+        self._call(request, units=50)
+
+    def _call(self, request: Any, *, units: int, background: bool = False) -> dict[str, Any]:
+        token = self._token.get(self._service.http)
+        if self._source_id is not None:
+            self._google.quota.spend(self._source_id, units, background=background)
+        try:
+            return self._send(request, token)
+        except faults.Unauthorized:
+            return self._send(request, self._token.get(self._service.http, fresh=True))
+
+    def _send(self, request: Any, token: str) -> dict[str, Any]:
+        request.headers["authorization"] = f"Bearer {token}"
+        try:
+            reply = request.execute()
+        except HttpError as error:
+            now = self._google.clock.now()
+            raise faults.api_fault(error.resp.status, error.content, error.resp.get("retry-after", ""), now) from None
+        except Exception as error:
+            self._service.http.close()  # Or a late reply would be taken for the next call's.
+            raise faults.Unavailable(f"The call to Gmail failed with {type(error).__name__}.") from error
+        if not isinstance(reply, dict):
+            raise faults.Unavailable("Gmail's reply was not JSON.")
+        return reply
+
+
+class Google:
+    """Hands out a client for each mailbox."""
+
+    def __init__(self, settings: Settings, keys: Keyring, mailboxes: MailboxRows, clock: Clock) -> None:
+        self.settings = settings
+        self.clock = clock
+        self.quota = Quota(mailboxes, settings, clock)
+        self._keys = keys
+        self._mailboxes = mailboxes
+        self._thread = threading.local()
+
+    def service(self) -> Service:
+        service: Service | None = getattr(self._thread, "service", None)
+        if service is None or service.pid != os.getpid():
+            service = self._thread.service = Service(self.settings)
+        return service
+
+    def trial(self, grant: Grant) -> Gmail:
+        """A client for a grant that no mailbox holds yet."""
+        return Gmail(self, AccessToken(grant, self.settings, None, lambda token: None), None)
+
+    def client(self, mailbox: MailboxRow) -> Gmail:
+        def keep(token: Kept) -> None:
+            still_connected = {"credentials": mailbox.credentials}
+            self._mailboxes.change(mailbox.source_id, still_connected, access_token=self._keys.seal(token))
+
+        try:
+            grant = self._keys.unseal(mailbox.credentials or "")
+            kept = self._keys.unseal(mailbox.access_token) if mailbox.access_token else None
+        except Undecryptable as error:
+            raise faults.Blocked(str(error)) from None
+        return Gmail(self, AccessToken(grant, self.settings, kept, keep), mailbox.source_id)
+
+    def patiently(self, call: Callable[[], T]) -> T:
+        """For commands, which can wait for quota and sit out a passing fault."""
+        failures = 0
+        while True:
+            try:
+                return call()
+            except QuotaSpent as spent:
+                self.clock.sleep(max((spent.until - self.clock.now()).total_seconds(), 0))
+            except (faults.Unavailable, faults.NoToken):
+                if (failures := failures + 1) == PATIENT_TRIES:
+                    raise
+                self.clock.sleep(0.1 * 2**failures)

@@ -1,0 +1,85 @@
+"""Fetches the bytes of listed mail, whether history or a scan listed it."""
+
+from collections import Counter
+
+from deskinlet.gmail import faults
+from deskinlet.gmail.client import Fetched, Gmail
+from deskinlet.gmail.quota import QuotaSpent
+from deskinlet.ledger import Ledger
+from deskinlet.ledger.claims import Claim, LostClaim
+from deskinlet.ledger.mailboxes import MailboxLease
+from deskinlet.ledger.tables import RETRY_TURN, DeliveryRow
+from deskinlet.slices import Slice
+
+# A 404 can last a few seconds. This many tries span more than a minute.
+TRIES_BEFORE_GONE = 4
+FAILURES_IN_AN_OUTAGE = 3
+NOT_SCHEDULED = frozenset({"INBOX", "SENT", "SPAM", "TRASH", "UNREAD"})
+
+
+class Fetcher:
+    def __init__(self, ledger: Ledger, gmail: Gmail, lease: MailboxLease, time: Slice) -> None:
+        self.counts: Counter[str] = Counter()
+        self._claims = ledger.claims
+        self._gmail = gmail
+        self._lease = lease
+        self._time = time
+        self._failures_in_a_row = 0
+
+    def fetch_due(self, *, live_only: bool) -> bool:
+        """Say whether everything due was tried before the slice ran out."""
+        while row := self._claims.due(self._lease.source.id, "listed", live=live_only):
+            if self._time.over and self.counts.total():
+                return False
+            try:
+                if claim := self._claims.take(row, self._lease):
+                    self._attempt(claim)
+            except LostClaim:
+                return False
+        return True
+
+    def _attempt(self, claim: Claim) -> None:
+        try:
+            self._fetch(claim)
+        except faults.Missing as missing:
+            self._handle_missing(claim, missing)
+        except LostClaim:
+            raise
+        except Exception as error:
+            if isinstance(error, QuotaSpent | faults.GmailFault) and not isinstance(error, faults.Unavailable):
+                self._claims.give_back(claim)  # The mailbox's trouble, not this message's.
+                raise
+            self._claims.fail(claim, "fetch-failed", error)
+            self.counts["failed"] += 1
+            self._failures_in_a_row += 1
+            if self._failures_in_a_row == FAILURES_IN_AN_OUTAGE:
+                raise
+        else:
+            self.counts["fetched"] += 1
+            self._failures_in_a_row = 0
+
+    def _fetch(self, claim: Claim) -> None:
+        row = claim.row
+        mail = self._gmail.fetch(row.provider_id, background=row.turn > RETRY_TURN)
+        if reason := self._why_no_mail(row, mail):
+            return self._claims.dismiss(claim, "suppressed", reason)
+        too_old = row.not_before is not None and mail.received_at < row.not_before
+        return self._claims.fetched(claim, mail.data, mail.labels, mail.received_at, too_old=too_old)
+
+    def _handle_missing(self, claim: Claim, missing: faults.Missing) -> None:
+        self.counts["missing"] += 1
+        row = claim.row
+        if row.reason != "not-found" or row.failures + 1 < TRIES_BEFORE_GONE:
+            self._claims.fail(claim, "not-found", missing)
+        else:
+            self._claims.dismiss(claim, "gone", "not-found")
+
+    def _why_no_mail(self, row: DeliveryRow, mail: Fetched) -> str | None:
+        for label in ("DRAFT", "CHAT", "SCHEDULED"):
+            if label in mail.labels:
+                return label.lower()
+        # A send that is still scheduled may carry no label at all, just like mail that was read and archived.
+        unlabelled = not any(label in NOT_SCHEDULED or label.startswith("CATEGORY_") for label in mail.labels)
+        if unlabelled and row.origin == "live" and row.provider_id in self._gmail.scheduled():
+            return "scheduled"
+        return None

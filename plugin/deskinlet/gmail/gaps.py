@@ -1,0 +1,139 @@
+"""Scans as an operator runs them: sized up first, then followed to their end."""
+
+from collections import Counter
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, replace
+from datetime import datetime
+from functools import partial
+
+from deskinlet.errors import DeskinletError
+from deskinlet.gmail import scan
+from deskinlet.gmail.client import Google
+from deskinlet.gmail.standing import require_active
+from deskinlet.ledger import Ledger
+from deskinlet.ledger.scans import ScanKind
+from deskinlet.ledger.tables import DeliveryRow, MailboxRow
+from deskinlet.progress import Progress
+
+FAILURES_BEFORE_LEAVING = 6
+
+
+@dataclass(frozen=True, kw_only=True)
+class Fate:
+    key: str
+    provider_id: str
+    state: str
+    """A delivery's state, or `missing`."""
+    reason: str | None
+
+
+@dataclass(frozen=True, kw_only=True)
+class ScanReport:
+    kind: str
+    address: str
+    since: datetime
+    until: datetime | None
+    held: int
+    """How many messages Gmail holds for the period."""
+    missing: int
+    """How many of them the ledger lacks."""
+    estimated_seconds: int
+    """How long the quota will take to fetch those."""
+    found: int = 0
+    """How many this scan brought in."""
+    fates: dict[str, int]
+    messages: tuple[Fate, ...]
+    """Each message's fate; for an audit only."""
+
+
+@dataclass(frozen=True)
+class Period:
+    kind: ScanKind
+    mailbox: MailboxRow
+    since: datetime
+    until: datetime | None
+
+
+class Gaps:
+    def __init__(self, ledger: Ledger, google: Google, work: Callable[[int], bool]) -> None:
+        """`work` does one slice of a source's jobs in this process, and says whether more is due."""
+        self._ledger = ledger
+        self._google = google
+        self._clock = google.clock
+        self._work = work
+
+    def scan(self, period: Period, *, dry_run: bool, wait: bool, progress: Progress) -> ScanReport:
+        require_active(period.mailbox, unless="cursor-expired" if period.kind == "rebaseline" else None)
+        if dry_run or not wait:
+            report = self._survey(period)
+            if not dry_run:
+                self._open(period)
+            return report
+        scan_id = self._open(period)
+        self._follow(period, progress)
+        return replace(self._survey(period), found=self._ledger.scans.get(scan_id).found)
+
+    def _open(self, period: Period) -> int:
+        mailboxes, source_id, head = self._ledger.mailboxes, period.mailbox.source_id, None
+        if period.kind == "rebaseline":
+            _, head = self._google.patiently(self._google.client(period.mailbox).profile)
+        with self._ledger.transaction():
+            opened = self._ledger.scans.open(source_id, period.kind, period.since, period.until, head)
+            mailboxes.change(source_id, {"pause_reason": "cursor-expired"}, state="active", pause_reason=None)
+            mailboxes.request_sync(source_id)
+        return opened.id
+
+    def _follow(self, period: Period, progress: Progress) -> None:
+        """Do the work here unless a worker has it. If this process ends, the workers carry on."""
+        ledger, source_id, total = self._ledger, period.mailbox.source_id, 0
+        while scans := [each for each in ledger.scans.unfinished(source_id) if each.kind == period.kind]:
+            mailbox = ledger.mailboxes.get(source_id)
+            require_active(mailbox)
+            if mailbox.failures >= FAILURES_BEFORE_LEAVING or mailbox.blocked:
+                raise DeskinletError(f"{mailbox.error} The {period.kind} is recorded, and a worker will finish it.")
+            remaining = sum(map(ledger.scans.untried, scans))
+            total = max(total, remaining)
+            progress(total - remaining, total or None)
+            if max(mailbox.due_at, mailbox.free_at) > self._clock.now():
+                self._clock.sleep(0.5)
+            else:
+                self._work(source_id)
+        while self._work(source_id):
+            pass
+        progress(total, total)
+
+    def _survey(self, period: Period) -> ScanReport:
+        source = self._ledger.sources.get(period.mailbox.source_id)
+        not_before = period.since if period.kind == "backfill" else period.mailbox.start
+        fates: Counter[str] = Counter()
+        messages = []
+        for provider_id, row in self._listing(period):
+            lacking = row is None or scan.is_lacking(row, not_before)
+            state, reason = ("missing", None) if row is None or lacking else (row.state, row.reason)
+            fates[f"{state} ({reason})" if state == "suppressed" else state] += 1
+            if period.kind == "audit":
+                messages.append(Fate(key=source.key(provider_id), provider_id=provider_id, state=state, reason=reason))
+        return ScanReport(
+            kind=period.kind,
+            address=period.mailbox.address,
+            since=period.since,
+            until=period.until,
+            held=fates.total(),
+            missing=fates["missing"],
+            estimated_seconds=self._google.quota.seconds_to_fetch(fates["missing"] + fates["listed"]),
+            fates=dict(fates.most_common()),
+            messages=tuple(messages),
+        )
+
+    def _listing(self, period: Period) -> Iterator[tuple[str, DeliveryRow | None]]:
+        source = self._ledger.sources.get(period.mailbox.source_id)
+        gmail = self._google.client(self._ledger.mailboxes.get(source.id))
+        query, token, previous = scan.search_query(period.since, period.until), None, set[str]()
+        while True:
+            provider_ids, token = self._google.patiently(partial(gmail.search, query, token, junk=True))
+            known = self._ledger.intake.known(source, provider_ids)
+            # Mail that arrives meanwhile can push the end of one page onto the next.
+            yield from ((each, known.get(each)) for each in provider_ids if each not in previous)
+            previous = set(provider_ids)
+            if not token:
+                return

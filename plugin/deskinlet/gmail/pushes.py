@@ -1,0 +1,89 @@
+"""Pub/Sub pushes: who sent one, and which mailbox it is about. A push never causes a call to Gmail."""
+
+import json
+from base64 import urlsafe_b64decode
+from functools import lru_cache
+from time import time
+from typing import Any
+
+from google.auth import jwt
+
+from deskinlet import log
+from deskinlet.clock import Clock
+from deskinlet.gmail.certificates import Certificates
+from deskinlet.ledger import Ledger
+from deskinlet.settings import Settings
+
+ISSUERS = ("https://accounts.google.com", "accounts.google.com")
+CLOCK_SKEW_SECONDS = 30
+
+
+class Refused(Exception):
+    """Names the check that failed, for the log. The caller is never told which."""
+
+
+class Pushes:
+    def __init__(self, settings: Settings, ledger: Ledger, clock: Clock) -> None:
+        self._settings = settings
+        self._ledger = ledger
+        self._certificates = Certificates(settings.push_certs_url, clock)
+        # Pub/Sub sends one token for up to an hour, so its signature need be checked only once.
+        self._signed_claims = lru_cache(maxsize=64)(_signed_claims)
+
+    def authenticate(self, token: str | None) -> None:
+        settings = self._settings
+        _require(settings.push, "push-settings")
+        try:
+            key_id = jwt.decode_header(token or "")["kid"]
+        except (ValueError, LookupError, TypeError, RecursionError):
+            raise Refused("token") from None
+        certificate = self._certificates.find(key_id) if isinstance(key_id, str) else None
+        _require(certificate is not None, "key")
+        claims = self._signed_claims(token, certificate)
+        _require(claims["exp"] + CLOCK_SKEW_SECONDS >= time(), "expiry")
+        _require(claims.get("iss") in ISSUERS, "issuer")
+        _require(claims.get("aud") == settings.push_audience, "audience")
+        # Any Google account can get a token for our audience, so only these two say who is calling.
+        _require(claims.get("email") == settings.push_service_account, "service-account")
+        _require(claims.get("email_verified") is True, "email-verified")
+
+    def check_subscription(self, body: bytes) -> dict[str, Any]:
+        """The push's envelope, if it came through a subscription of ours."""
+        try:
+            envelope = json.loads(body)
+        except (ValueError, RecursionError):
+            raise Refused("envelope") from None
+        _require(isinstance(envelope, dict), "envelope")
+        _require(envelope.get("subscription") in self._settings.push_subscriptions, "subscription")
+        return dict(envelope)
+
+    def record(self, envelope: dict[str, Any]) -> int | None:
+        """Note that a mailbox wants a sync and return its source's id, or count the push as dropped."""
+        address = _mailbox_address(envelope)
+        source_id = self._ledger.mailboxes.record_push(address) if address else None
+        if source_id is None:
+            self._ledger.tallies.add("push-dropped")
+            log.info("push-dropped", reason="no-active-mailbox" if address else "unreadable")
+        return source_id
+
+
+def _require(holds: bool, check: str) -> None:
+    if not holds:
+        raise Refused(check)
+
+
+def _signed_claims(token: str, certificate: str) -> dict[str, Any]:
+    try:
+        return dict(jwt.decode(token, certs=certificate, clock_skew_in_seconds=CLOCK_SKEW_SECONDS))
+    except (ValueError, TypeError):
+        raise Refused("signature-or-time") from None  # The error's text can hold the token.
+
+
+def _mailbox_address(envelope: dict[str, Any]) -> str | None:
+    """The pushed historyId is ignored: it is the new head, and listing from it would give nothing."""
+    try:
+        # Gmail's guide says base64url and Pub/Sub's says base64. This reads both, padded or not.
+        address = json.loads(urlsafe_b64decode(envelope["message"]["data"] + "=="))["emailAddress"]
+    except (ValueError, LookupError, TypeError, RecursionError):
+        return None
+    return address if isinstance(address, str) and address.isprintable() else None

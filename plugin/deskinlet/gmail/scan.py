@@ -1,0 +1,101 @@
+"""The one scan behind audit, backfill and rebaseline: list Gmail between two times, and add what the ledger lacks."""
+
+from datetime import datetime, timedelta
+from math import ceil, floor
+
+from deskinlet import log
+from deskinlet.gmail import faults
+from deskinlet.gmail.client import Gmail
+from deskinlet.ledger import Ledger, states
+from deskinlet.ledger.mailboxes import MailboxLease
+from deskinlet.ledger.tables import DeliveryRow, MailboxRow, ScanRow
+from deskinlet.slices import Slice
+from deskinlet_hostapi import Origin
+
+AUDIT_PERIOD = timedelta(days=7)
+REBASELINE_OVERLAP = timedelta(hours=1)
+SPAM_LIFETIME = timedelta(days=31)  # Gmail empties Spam and Trash after 30 days.
+
+# Gmail lists the newest first. Counting down from these has the oldest fetched first, and a gap before a backfill.
+LAST_TURN = {"recovered": 2**40, "backfill": 2**41}
+
+
+def search_query(since: datetime, until: datetime | None) -> str:
+    """Gmail searches by whole seconds, and does not say whether the bounds count, so this errs on the wide side."""
+    before = f" before:{ceil(until.timestamp())}" if until else ""
+    return f"after:{max(floor(since.timestamp()) - 1, 1)}{before} -in:drafts -in:chats -in:scheduled"
+
+
+def audit_start(mailbox: MailboxRow, now: datetime) -> datetime:
+    return max(mailbox.start, now - AUDIT_PERIOD)
+
+
+def gap_start(mailbox: MailboxRow) -> datetime:
+    return max(mailbox.start, mailbox.synced_through - REBASELINE_OVERLAP)
+
+
+def is_lacking(row: DeliveryRow | None, not_before: datetime) -> bool:
+    """Whether a mail that Gmail's search shows has yet to be fetched, or fetched again."""
+    if row is None or row.state == "gone" or states.was_no_mail(row):
+        return True
+    return row.state == "suppressed" and row.reason == states.BEFORE_START and row.received_at >= not_before
+
+
+class Scanner:
+    def __init__(self, ledger: Ledger, gmail: Gmail, lease: MailboxLease) -> None:
+        self._ledger = ledger
+        self._scans = ledger.scans
+        self._gmail = gmail
+        self._lease = lease
+
+    def list_pages(self, scan: ScanRow, time: Slice) -> bool:
+        """Say whether the listing is complete. Each page commits with the token for the next."""
+        while scan.stage != "fetching":
+            try:
+                (self._list_page if scan.stage == "listing" else self._recheck_page)(scan)
+            except faults.BadRequest:
+                self._scans.advance(scan, page_token=None)  # It may have expired. Listing twice does no harm.
+                raise
+            if time.over:
+                break
+        return scan.stage == "fetching"
+
+    def finish(self, scan: ScanRow) -> None:
+        found = self._scans.found(scan)
+        with self._ledger.transaction():
+            if scan.kind == "audit":
+                self._ledger.mailboxes.write(self._lease, last_audit_at=scan.started_at, last_audit_found=found)
+            self._scans.advance(scan, stage="done", found=found)
+        log.info("scan", kind=scan.kind, source=self._lease.source.name, seen=scan.seen, found=found)
+
+    def _list_page(self, scan: ScanRow) -> None:
+        intake, source = self._ledger.intake, self._lease.source
+        origin: Origin = "backfill" if scan.kind == "backfill" else "recovered"
+        not_before = scan.since if scan.kind == "backfill" else self._lease.mailbox.start
+        provider_ids, token = self._gmail.search(search_query(scan.since, scan.until), scan.page_token, junk=True)
+        with self._ledger.transaction():
+            known = intake.known(source, provider_ids)
+            for position, provider_id in enumerate(provider_ids, scan.seen):
+                row, turn = known.get(provider_id), LAST_TURN[origin] - position
+                if row is None:
+                    intake.list_id(source, provider_id, origin, turn, not_before, scan.id)
+                elif is_lacking(row, not_before):
+                    intake.relist(row, origin, turn, not_before, scan.id)
+            following = "listing" if token else "fetching" if scan.kind == "backfill" else "rechecking"
+            self._scans.advance(scan, stage=following, page_token=token, seen=scan.seen + len(provider_ids))
+            if scan.head and not token:
+                self._ledger.mailboxes.write(self._lease, history_cursor=scan.head, synced_through=scan.started_at)
+
+    def _recheck_page(self, scan: ScanRow) -> None:
+        """Whatever a search without Spam and Trash shows has been taken out of them."""
+        intake, source = self._ledger.intake, self._lease.source
+        since = scan.started_at - SPAM_LIFETIME
+        if not self._scans.holds_spam(source.id, since):
+            return self._scans.advance(scan, stage="fetching", page_token=None)
+        provider_ids, token = self._gmail.search(search_query(since, None), scan.page_token, junk=False)
+        with self._ledger.transaction():
+            rows = intake.known(source, provider_ids).values()
+            for row in filter(states.is_junk, rows):
+                if intake.relabel(row, frozenset(row.labels.split()) - states.JUNK_LABELS):
+                    self._scans.credit(scan, row.id)
+            return self._scans.advance(scan, stage="rechecking" if token else "fetching", page_token=token)

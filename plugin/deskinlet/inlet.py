@@ -1,0 +1,127 @@
+"""Builds Deskinlet's parts from its settings. There is no global state: a process may hold any number of these."""
+
+import os
+import pkgutil
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
+from typing import Any, Self
+
+from deskinlet.bridges.peewee_database import own_database
+from deskinlet.clock import Clock
+from deskinlet.database import Bridge
+from deskinlet.errors import SetupError
+from deskinlet.files.importer import Import, ingest
+from deskinlet.gmail.client import Google
+from deskinlet.gmail.mailboxes import Mailboxes
+from deskinlet.gmail.pushes import Pushes
+from deskinlet.jobs.health import Health
+from deskinlet.jobs.runner import Jobs
+from deskinlet.jobs.status import Status, read_status
+from deskinlet.keys import Keyring
+from deskinlet.ledger import Ledger
+from deskinlet.mail.tokens import Tokens, reply_headers
+from deskinlet.pipeline.courier import Courier
+from deskinlet.pipeline.deliveries import Deliveries
+from deskinlet.pipeline.delivery import Pipeline
+from deskinlet.pipeline.host import Host
+from deskinlet.pipeline.plugins import installed_plugins
+from deskinlet.pipeline.threading import Threader
+from deskinlet.progress import Progress, unseen
+from deskinlet.relay.hub import Branches
+from deskinlet.settings import Settings
+
+
+class Inlet:
+    def __init__(self, settings: Settings, plugins: Iterable[object], *, clock: Clock | None = None) -> None:
+        """Takes exactly these plugins. Connects to nothing until it is used."""
+        self.settings = settings
+        self.clock = clock = clock or Clock()
+        self.host = host = Host(plugins)
+        self.ledger = ledger = Ledger(self._database_opener(), clock)
+
+        keys = Keyring(settings.secret_keys)
+        self._tokens = Tokens(keys.signing_keys)
+        google = Google(settings, keys, ledger.mailboxes, clock)
+        pipeline = Pipeline(ledger, host, Threader(ledger, self._tokens), deliver_spam=settings.spam == "deliver")
+
+        self.health = Health(ledger, host, settings, clock)
+        self.deliveries = Deliveries(ledger, clock)
+        self.jobs = Jobs(ledger, google, Courier(ledger, pipeline, clock), self.deliveries, self.health, self.working)
+        self.mailboxes = Mailboxes(ledger, google, keys, self.jobs.work_on)
+        self.pushes = Pushes(settings, ledger, clock)
+        self.branches = Branches(ledger)
+
+    @classmethod
+    def from_env(cls, plugins: Iterable[object] = (), *, clock: Clock | None = None, **settings: Any) -> Self:
+        """Read DESKINLET_* variables, with `settings` on top, and add `plugins` to those installed or named there."""
+        read = Settings.read(**settings)
+        return cls(read, [*installed_plugins(), *read.plugins, *plugins], clock=clock)
+
+    @contextmanager
+    def working(self) -> Iterator[None]:
+        """Around each job and command: the host's context, with no transaction of the host's open."""
+        with self.host.context(), self.ledger.bridge.outermost():
+            yield
+
+    def migrate(self) -> bool:
+        """Create or upgrade the ledger's tables, and say whether anything changed."""
+        with self.host.context():
+            return self.ledger.schema.migrate()
+
+    def status(self) -> Status:
+        return read_status(self.ledger, self.health)
+
+    def ingest(
+        self,
+        paths: Iterable[str | os.PathLike[str]],
+        *,
+        source: str,
+        tenant: str | None = None,
+        progress: Progress = unseen,
+    ) -> Import:
+        """Accept and deliver .eml files, mboxes and Maildirs."""
+        with self.working():
+            return ingest(self.ledger, paths, source, tenant, self.jobs.deliver_all, progress)
+
+    def reply_headers(
+        self,
+        conversation_id: str,
+        *,
+        tenant: str = "",
+        in_reply_to: str | None = None,
+        references: Iterable[str] = (),
+        auto_reply: bool = False,
+    ) -> dict[str, str]:
+        """Headers for one outgoing mail, by which the answer to it finds this conversation."""
+        if not self.settings.mail_domain:
+            raise SetupError("Reply tokens need DESKINLET_MAIL_DOMAIN. Set it to your mail's domain, like example.com.")
+        token = self._tokens.mint(conversation_id, tenant=tenant, domain=self.settings.mail_domain)
+        return reply_headers(token, in_reply_to=in_reply_to, references=references, auto_reply=auto_reply)
+
+    def _database_opener(self) -> Callable[[], Bridge]:
+        url, hosts = self.settings.database_url, self.host.implementers("ledger_database")
+        if url and hosts:
+            raise SetupError(
+                f"Both DESKINLET_DATABASE_URL and ledger_database in {hosts[0]} name a database. Keep one."
+            )
+        if hosts:
+            return self.host.database
+        if not url:
+            raise SetupError("The ledger has no database. Implement ledger_database, or set DESKINLET_DATABASE_URL.")
+        bridge = own_database(url)
+        return lambda: bridge
+
+
+def load_inlet() -> Inlet:
+    """The Inlet that workers and commands use: what DESKINLET_APP's factory returns, or `Inlet.from_env()`."""
+    name = os.environ.get("DESKINLET_APP")
+    if not name:
+        return Inlet.from_env()
+    try:
+        factory = pkgutil.resolve_name(name)
+    except (ImportError, AttributeError, ValueError) as error:
+        raise SetupError(f"Cannot load DESKINLET_APP, which is written module:factory: {error}.") from error
+    inlet = factory() if callable(factory) else None
+    if not isinstance(inlet, Inlet):
+        raise SetupError("DESKINLET_APP must name a function that takes no argument and returns an Inlet.")
+    return inlet

@@ -1,0 +1,1 @@
+"""What is due, and one slice of each kind of work."""

@@ -1,0 +1,155 @@
+"""`inlet.jobs`: the same job functions for RQ workers, for a worker without Redis, and for commands."""
+
+from collections import deque
+from collections.abc import Callable
+from contextlib import AbstractContextManager
+from datetime import timedelta
+from threading import Event
+
+from deskinlet import log
+from deskinlet.gmail.client import Google
+from deskinlet.gmail.reconcile import reconcile
+from deskinlet.jobs.health import Health
+from deskinlet.jobs.queue import Job, Queue
+from deskinlet.ledger import Ledger
+from deskinlet.pipeline.courier import Courier
+from deskinlet.pipeline.deliveries import Deliveries
+from deskinlet.slices import Slice
+
+SWEEP_SECONDS = 2
+REVIEW_EVERY = timedelta(seconds=10)
+PURGE_EVERY = timedelta(days=1)
+PURGE_BATCH = 50
+DESCRIBE_AFTER = timedelta(seconds=30)
+
+
+class Jobs:
+    def __init__(
+        self,
+        ledger: Ledger,
+        google: Google,
+        courier: Courier,
+        deliveries: Deliveries,
+        health: Health,
+        working: Callable[[], AbstractContextManager[object]],
+    ) -> None:
+        self.queue = Queue(google.settings)
+        self.stopping = Event()
+        """Once this is set, a job ends after the message in hand."""
+        self._ledger = ledger
+        self._google = google
+        self._courier = courier
+        self._deliveries = deliveries
+        self._health = health
+        self._working = working
+        self._settings = google.settings
+        self._clock = google.clock
+
+    def run(self, job: Job) -> list[Job]:
+        """Do one slice of a job, and return the jobs that should follow it."""
+        with self._working():
+            time = Slice(self._clock, self._settings.lease_seconds, self.stopping)
+            match job.kind:
+                case "sweep":
+                    return self._due()
+                case "reconcile":
+                    again = reconcile(self._ledger, self._google, job.source_id, time)
+                    arrived = self._ledger.claims.due(job.source_id, "accepted") is not None
+                    return [Job("deliver", job.source_id)] * arrived + [job] * again
+                case "deliver":
+                    again = self._courier.run(job.source_id, time)
+                case "review":
+                    again = self._review()
+                case "purge":
+                    again = self._purge(time)
+        return [job] * again
+
+    def run_logged(self, job: Job) -> list[Job] | None:
+        """As `run`, but None if the job failed. The sweep will bring it back."""
+        try:
+            return self.run(job)
+        except Exception as error:
+            # Not left to RQ, which would log the exception's text and keep it in Redis.
+            log.error("job-failed", job=job.kind, source_id=job.source_id, **log.outline(error))
+            return None
+
+    def sweep(self) -> None:
+        """Enqueue whatever SQL says is due. Any number of sweepers may run."""
+        for job in self.run(Job("sweep")):
+            self.queue.enqueue(job)
+
+    def hint(self, *jobs: Job) -> None:
+        """Enqueue work that SQL already records, and that the sweep will find if Redis is down."""
+        with self.queue.optional():
+            for job in jobs:
+                self.queue.enqueue(job)
+
+    def drain(self) -> int:
+        """Do all that is due in this process, each source in turn. Returns how many jobs failed."""
+        waiting, failed = deque([Job("sweep")]), set[Job]()
+        swept_at = self._clock.now()
+        while waiting and not self.stopping.is_set():
+            job = waiting.popleft()
+            following = self.run_logged(job)
+            if following is None:
+                failed.add(job)
+            if job.kind == "sweep":
+                swept_at = self._clock.now()
+            elif (self._clock.now() - swept_at).total_seconds() >= SWEEP_SECONDS and following:
+                following.append(Job("sweep"))  # So that one source's backlog keeps no other waiting.
+            waiting.extend(each for each in following or () if each not in waiting and each not in failed)
+        return len(failed)
+
+    def run_once(self) -> int:
+        """Poll every mailbox, then `drain`, then raise or clear alerts."""
+        with self._working():
+            self._ledger.mailboxes.request_sync()
+        failed = self.drain()
+        with self._working():
+            self._describe_waiting()
+            self._health.review()
+        return failed
+
+    def work_on(self, source_id: int) -> bool:
+        """One slice of a mailbox's fetching and delivering, for a command that waits. Says whether mail is due."""
+        self.run(Job("reconcile", source_id))
+        return bool(self.run(Job("deliver", source_id)))
+
+    def deliver_all(self, source_id: int) -> bool:
+        """Deliver a source's due mail here, or see a worker do it. False if asked to stop."""
+        while not self.stopping.is_set():
+            if self.run(Job("deliver", source_id)):
+                continue
+            with self._working():
+                if not self._ledger.sources.get(source_id).lease or not self._ledger.claims.due(source_id, "accepted"):
+                    return True
+            self._clock.sleep(0.1)
+        return False
+
+    def _due(self) -> list[Job]:
+        ledger = self._ledger
+        return [
+            *(Job("reconcile", source_id) for source_id in ledger.mailboxes.due()),
+            *(Job("deliver", source_id) for source_id in ledger.sources.with_mail_due()),
+            *(Job("review" if name == "review" else "purge") for name in ledger.chores.due()),
+        ]
+
+    def _review(self) -> bool:
+        if self._ledger.chores.take("review", REVIEW_EVERY):
+            self._describe_waiting()
+            self._health.review()
+        return False
+
+    def _describe_waiting(self) -> None:
+        self._deliveries.describe_waiting(self._clock.now() - DESCRIBE_AFTER)
+
+    def _purge(self, time: Slice) -> bool:
+        ledger = self._ledger
+        if not ledger.chores.take("purge", timedelta(seconds=self._settings.lease_seconds)):
+            return False
+        settled_by = self._clock.now() - timedelta(days=self._settings.retention_days)
+        while more := bool(ledger.contents.purge(settled_by, PURGE_BATCH) or ledger.tallies.fold(PURGE_BATCH)):
+            if time.over:
+                break
+        ledger.chores.schedule("purge", timedelta() if more else PURGE_EVERY)
+        return more

@@ -1,0 +1,88 @@
+"""The state of the whole installation, for people and for monitors."""
+
+from dataclasses import dataclass
+from datetime import datetime, timedelta
+
+from deskinlet.jobs.health import Health, Problem
+from deskinlet.ledger import Ledger
+from deskinlet.ledger.tallies import INSTALLATION
+from deskinlet.ledger.vitals import Backlog
+from deskinlet_hostapi import Source
+
+
+@dataclass(frozen=True, kw_only=True)
+class SourceStatus:
+    name: str
+    kind: str
+    tenant: str
+    state: str
+    reason: str | None
+    waiting: int
+    oldest_waiting_since: datetime | None
+    dead: int
+    totals: dict[str, int]
+    """How often each thing has ever happened: `stored`, `suppressed`, `failed`, `dead`, `gone` and the like."""
+    synced_through: datetime | None
+    watch_expires_at: datetime | None
+    last_push_at: datetime | None
+    last_audit_at: datetime | None
+    last_audit_found: int | None
+
+
+@dataclass(frozen=True, kw_only=True)
+class Status:
+    ok: bool
+    problems: tuple[Problem, ...]
+    sources: tuple[SourceStatus, ...]
+    last_sweep_at: datetime | None
+    pushes_dropped: int
+
+
+def read_status(ledger: Ledger, health: Health) -> Status:
+    problems = health.review()
+    mailboxes = {mailbox.source_id: mailbox for mailbox in ledger.mailboxes.all()}
+    revoked = {branch.source_id for branch in ledger.branches.all() if not branch.token_hash}
+    backlogs = ledger.vitals.backlogs()
+    totals: dict[int, dict[str, int]] = {}
+    for (source_id, name), count in ledger.tallies.totals().items():
+        totals.setdefault(source_id, {})[name] = count
+
+    sources = []
+    for source in ledger.sources.all().values():
+        mailbox, backlog = mailboxes.get(source.id), backlogs.get(source.id, Backlog())
+        sources.append(
+            SourceStatus(
+                name=source.name,
+                kind=source.kind,
+                tenant=source.tenant,
+                state=mailbox.state if mailbox else "revoked" if source.id in revoked else "active",
+                reason=mailbox.pause_reason if mailbox else None,
+                waiting=backlog.waiting,
+                oldest_waiting_since=backlog.oldest_waiting_since,
+                dead=backlog.dead,
+                totals=totals.get(source.id, {}),
+                synced_through=mailbox.synced_through if mailbox else None,
+                watch_expires_at=mailbox.watch_expires_at if mailbox else None,
+                last_push_at=mailbox.last_push_at if mailbox else None,
+                last_audit_at=mailbox.last_audit_at if mailbox else None,
+                last_audit_found=mailbox.last_audit_found if mailbox else None,
+            )
+        )
+    return Status(
+        ok=not problems,
+        problems=tuple(problems),
+        sources=tuple(sources),
+        last_sweep_at=ledger.chores.last_run("review"),
+        pushes_dropped=totals.get(INSTALLATION, {}).get("push-dropped", 0),
+    )
+
+
+def last_day(ledger: Ledger) -> dict[Source, list[dict[str, int]]]:
+    """For each source, how often each thing happened in each of the last 24 hours, the oldest first."""
+    first = ledger.tallies.this_hour() - timedelta(hours=23)
+    counts, sources = ledger.tallies.by_hour(first), ledger.sources.all()
+    days: dict[int, list[dict[str, int]]] = {source_id: [{} for _ in range(24)] for source_id in sources}
+    for (hour, source_id, name), count in counts.items():
+        if source_id in days and (position := (hour - first) // timedelta(hours=1)) < 24:
+            days[source_id][position][name] = count
+    return {sources[source_id].value: day for source_id, day in days.items()}

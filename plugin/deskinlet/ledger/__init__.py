@@ -1,0 +1,51 @@
+"""The ledger: one row for every message, and every SQL statement that Deskinlet makes."""
+
+from collections.abc import Callable
+from contextlib import AbstractContextManager
+
+from deskinlet.clock import Clock
+from deskinlet.database import Bridge
+from deskinlet.ledger.branches import BranchRows
+from deskinlet.ledger.chores import Chores
+from deskinlet.ledger.claims import Claims
+from deskinlet.ledger.contents import Contents
+from deskinlet.ledger.intake import Intake
+from deskinlet.ledger.mailboxes import MailboxRows
+from deskinlet.ledger.records import Records
+from deskinlet.ledger.repairs import Repairs
+from deskinlet.ledger.scans import Scans
+from deskinlet.ledger.schema import Schema
+from deskinlet.ledger.sources import Sources
+from deskinlet.ledger.sql import Sql
+from deskinlet.ledger.tallies import Tallies
+from deskinlet.ledger.threads import Threads
+from deskinlet.ledger.vitals import Vitals
+
+
+class Ledger:
+    def __init__(self, connect: Callable[[], Bridge], clock: Clock) -> None:
+        """Nothing connects until the first statement, before which the schema is checked."""
+        self._unchecked = Sql(connect)
+        self.schema = Schema(self._unchecked)
+        self._sql = sql = Sql(self.schema.checked)
+
+        self.sources = Sources(sql, clock)
+        self.contents = Contents(sql)
+        self.tallies = Tallies(sql, clock)
+        self.intake = Intake(sql, clock, self.contents)
+        self.claims = Claims(sql, clock, self.contents, self.tallies)
+        self.threads = Threads(sql)
+        self.mailboxes = MailboxRows(sql, clock, self.sources)
+        self.scans = Scans(sql, clock)
+        self.branches = BranchRows(sql, clock)
+        self.records = Records(sql)
+        self.repairs = Repairs(sql, clock, self.contents)
+        self.chores = Chores(sql, clock)
+        self.vitals = Vitals(sql)
+
+    @property
+    def bridge(self) -> Bridge:
+        return self._unchecked.bridge
+
+    def transaction(self) -> AbstractContextManager[object]:
+        return self._sql.transaction()

@@ -1,0 +1,191 @@
+"""Claims on single deliveries, and the fenced writes that end them."""
+
+import logging
+import traceback
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass
+from datetime import datetime, timedelta
+from hashlib import sha256
+
+from deskinlet import log
+from deskinlet.clock import Clock
+from deskinlet.errors import DeskinletError
+from deskinlet.ledger import states
+from deskinlet.ledger.contents import Contents
+from deskinlet.ledger.sources import Lease, new_token
+from deskinlet.ledger.sql import Sql, slot
+from deskinlet.ledger.tables import LIVE_TURN, RETRY_TURN, DeliveryRow, EventRow, SourceRow, State
+from deskinlet.ledger.tallies import Tallies
+from deskinlet.text import storable
+
+FIRST_RETRY = timedelta(seconds=10)
+LONGEST_RETRY = timedelta(minutes=15)
+GIVE_UP_AFTER = timedelta(hours=72)
+MAX_LAPSES = 5
+MAX_DETAIL = 16_000  # In four-byte characters, this still fits MySQL's TEXT.
+
+_DUE = (
+    DeliveryRow.select()
+    .where(
+        DeliveryRow.source_id == slot("source_id"),
+        DeliveryRow.state == slot("state"),
+        DeliveryRow.due_at <= slot("now"),
+    )
+    .limit(slot("limit"))
+)
+NEXT_LIVE = _DUE.where(DeliveryRow.turn == LIVE_TURN).order_by(DeliveryRow.due_at, DeliveryRow.id)
+NEXT_OF_ANY_TURN = _DUE.order_by(DeliveryRow.turn, DeliveryRow.due_at, DeliveryRow.id)
+
+
+class LostClaim(Exception):
+    """Another worker or an operator has taken the delivery over. Nothing more may be written for it."""
+
+
+class KillsWorkers(DeskinletError):
+    pass
+
+
+@dataclass(frozen=True)
+class Claim:
+    row: DeliveryRow
+    """As it stood when it was claimed."""
+    source: SourceRow
+    token: str
+
+    @property
+    def key(self) -> str:
+        return self.source.key(self.row.provider_id)
+
+
+class Claims:
+    def __init__(self, sql: Sql, clock: Clock, contents: Contents, tallies: Tallies) -> None:
+        self._sql = sql
+        self._clock = clock
+        self._contents = contents
+        self._tallies = tallies
+
+    def due(self, source_id: int, state: State, *, live: bool = True, skip: Collection[int] = ()) -> DeliveryRow | None:
+        query = NEXT_LIVE if live else NEXT_OF_ANY_TURN
+        rows = self._sql.rows(query, source_id=source_id, state=state, now=self._clock.now(), limit=len(skip) + 1)
+        return next((row for row in rows if row.id not in skip), None)
+
+    def take(self, row: DeliveryRow, lease: Lease) -> Claim | None:
+        """Claim a row for as long as the lease lasts, unless it has changed since it was read."""
+        claim = Claim(row, lease.source, new_token())
+        unchanged = {name: getattr(row, name) for name in ("id", "state", "claim", "due_at", "attempts", "labels")}
+        claimed = {"claim": claim.token, "due_at": lease.until, "attempts": row.attempts + 1}
+        if row.claim is None:
+            return claim if self._sql.update(DeliveryRow, unchanged, **claimed) else None
+
+        with self._sql.transaction():
+            if not self._sql.update(DeliveryRow, unchanged, **claimed, lapses=row.lapses + 1, turn=_retry_turn(row)):
+                return None
+            self.note(claim, "lease-lapsed")
+        if row.lapses + 1 < MAX_LAPSES:
+            return claim
+        self.bury(claim, "kills-workers", KillsWorkers(f"{MAX_LAPSES} workers died or stalled on this message."))
+        return None
+
+    def fetched(
+        self, claim: Claim, data: bytes, labels: Collection[str], received_at: datetime, *, too_old: bool
+    ) -> None:
+        """Commit the bytes of a listed mail."""
+        now = self._clock.now()
+        outcome = states.queued("accepted", now)
+        if too_old:
+            outcome |= states.settled("suppressed", states.BEFORE_START, now)
+        mail = {"digest": sha256(data).hexdigest(), "size": len(data), "labels": " ".join(sorted(labels))}
+        with self._sql.transaction():
+            self.write(claim, {**outcome, **mail, "received_at": received_at, "author": None})
+            if claim.row.size is not None:
+                self._contents.delete([claim.row.id])
+            self._contents.write(claim.row.id, data)
+            if too_old:
+                self._tallies.add("suppressed", claim.source.id)
+        if too_old:
+            self.announce(claim, "suppressed", reason=states.BEFORE_START)
+
+    def settle(self, claim: Claim, state: State, reason: str | None, columns: Mapping[str, object]) -> None:
+        """Write an outcome. The caller owns the transaction, and announces the outcome once that has committed."""
+        reason = reason and storable(reason, 255)
+        self.write(claim, {**states.settled(state, reason, self._clock.now()), "error": None, **columns})
+        self._tallies.add(state, claim.source.id)
+
+    def dismiss(self, claim: Claim, state: State, reason: str) -> None:
+        """Settle a listed id that brought no mail."""
+        with self._sql.transaction():
+            self.settle(claim, state, reason, {"attempts": 0})
+        self.announce(claim, state, reason=reason)
+
+    def fail(self, claim: Claim, reason: str, error: BaseException) -> None:
+        """Set one delivery aside for a retry, or bury it once it has failed for too long."""
+        row, now = claim.row, self._clock.now()
+        failing_since = row.failing_since or now
+        if now - failing_since >= GIVE_UP_AFTER:
+            self.bury(claim, reason, error)
+            return
+        wait = min(FIRST_RETRY * 2 ** min(row.failures, 10), LONGEST_RETRY)
+        retry = {"claim": None, "due_at": now + wait, "turn": _retry_turn(row), "held_since": None}
+        failure = {"reason": reason, "error": _headline(error), "failures": row.failures + 1}
+        with self._sql.transaction():
+            self.write(claim, {**retry, **failure, "failing_since": failing_since})
+            self.note(claim, "failed", error)
+            self._tallies.add("failed", claim.source.id)
+        self.announce(claim, "failed", logging.WARNING, **log.outline(error))
+
+    def bury(self, claim: Claim, reason: str, error: BaseException) -> None:
+        with self._sql.transaction():
+            self.settle(claim, "dead", reason, {"error": _headline(error)})
+            self.note(claim, "dead", error)
+        self.announce(claim, "dead", logging.ERROR, **log.outline(error))
+
+    def hold(self, claim: Claim, error: BaseException) -> None:
+        """Put a delivery back in its place, at the host's wish. It is no nearer to being a dead letter."""
+        row = claim.row
+        waiting = {"claim": None, "due_at": row.due_at, "failing_since": None, "failures": 0}
+        held = {"reason": "try-later", "error": _headline(error), "held_since": row.held_since or self._clock.now()}
+        with self._sql.transaction():
+            self.write(claim, {**waiting, **held})
+            if row.held_since is None:
+                self.note(claim, "held", error)
+        self.announce(claim, "held")
+
+    def give_back(self, claim: Claim) -> None:
+        """Undo a claim that was stopped by something other than its message."""
+        self.write(claim, {"claim": None, "due_at": claim.row.due_at, "attempts": claim.row.attempts})
+
+    def write(self, claim: Claim, columns: Mapping[str, object]) -> None:
+        """The fence: every write for a claim needs its token, and the state in which it was taken."""
+        fence = {"id": claim.row.id, "claim": claim.token, "state": claim.row.state}
+        if not self._sql.update(DeliveryRow, fence, **columns):
+            raise LostClaim
+
+    def note(self, claim: Claim, kind: str, error: BaseException | None = None) -> None:
+        detail = error and storable("".join(traceback.format_exception(error)))[-MAX_DETAIL:]
+        at = self._clock.now()
+        self._sql.insert(EventRow, delivery_id=claim.row.id, at=at, kind=kind, claim=claim.token, detail=detail)
+
+    def noted(self, claim: Claim, kind: str) -> bool:
+        return self._sql.get(EventRow, delivery_id=claim.row.id, claim=claim.token, kind=kind) is not None
+
+    def failed_after_commit(self, claim: Claim, error: BaseException) -> None:
+        with self._sql.transaction():
+            self._sql.update(DeliveryRow, {"id": claim.row.id, "state": "stored"}, error=_headline(error))
+            self.note(claim, "after-stored-failed", error)
+            self._tallies.add("after-stored-failed", claim.source.id)
+        log.error("after-stored-failed", key=claim.key, source=claim.source.name, **log.outline(error))
+
+    def announce(self, claim: Claim, outcome: str, level: int = logging.INFO, **fields: object) -> None:
+        attempt = claim.row.attempts + 1
+        log.record(
+            level, "delivery", outcome=outcome, key=claim.key, source=claim.source.name, attempt=attempt, **fields
+        )
+
+
+def _retry_turn(row: DeliveryRow) -> int:
+    """A fetch with a recorded failure no longer holds the cursor back."""
+    return max(row.turn, RETRY_TURN) if row.state == "listed" else row.turn
+
+
+def _headline(error: BaseException) -> str:
+    return storable("".join(traceback.format_exception_only(error)).strip(), 1000)

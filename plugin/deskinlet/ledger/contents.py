@@ -1,0 +1,84 @@
+"""The bytes of each mail, and the few header values by which people find it."""
+
+from collections.abc import Collection
+from dataclasses import dataclass
+from datetime import datetime
+
+from deskinlet.errors import DeskinletError
+from deskinlet.ledger.sql import Sql, slot
+from deskinlet.ledger.tables import ChunkRow, DeliveryRow
+from deskinlet.text import fingerprint, storable
+
+# Escaped to twice its size, a chunk still fits the smallest packet limit that MySQL ever shipped with.
+CHUNK_BYTES = 256 * 1024
+CHUNKS = ChunkRow.select(ChunkRow.data).where(ChunkRow.delivery_id == slot("id")).order_by(ChunkRow.position)
+
+
+@dataclass(frozen=True)
+class Description:
+    author: str
+    reply_address: str
+    subject: str
+    message_id: str | None
+
+    def columns(self) -> dict[str, object]:
+        return {
+            "author": stored_address(self.author),
+            "reply_address": stored_address(self.reply_address),
+            "subject": storable(self.subject, 1000),
+            "subject_folded": storable(self.subject, 1000).casefold(),
+            "message_id": self.message_id and storable(self.message_id, 1000),
+            "message_print": self.message_id and fingerprint(self.message_id),
+        }
+
+
+def stored_address(address: str) -> str:
+    return storable(address.lower(), 320)
+
+
+class BytesGone(DeskinletError):
+    pass
+
+
+class Contents:
+    def __init__(self, sql: Sql) -> None:
+        self._sql = sql
+
+    def write(self, delivery_id: int, data: bytes) -> None:
+        for position, start in enumerate(range(0, len(data), CHUNK_BYTES)):
+            chunk = data[start : start + CHUNK_BYTES]
+            self._sql.insert(ChunkRow, delivery_id=delivery_id, position=position, data=chunk)
+
+    def read(self, row: DeliveryRow) -> bytes:
+        data = b"".join(self._sql.column(CHUNKS, id=row.id))
+        if len(data) != row.size:
+            raise BytesGone("The ledger does not hold this mail's bytes: they were purged, erased or never fetched.")
+        return data
+
+    def opening(self, delivery_id: int) -> bytes:
+        """The first chunk, which is enough for the headers of any real mail."""
+        chunk = self._sql.get(ChunkRow, delivery_id=delivery_id, position=0)
+        return bytes(chunk.data) if chunk else b""
+
+    def delete(self, delivery_ids: Collection[int]) -> None:
+        self._sql.run(ChunkRow.delete().where(ChunkRow.delivery_id.in_(list(delivery_ids))))
+
+    def undescribed(self, queued_by: datetime, limit: int) -> list[DeliveryRow]:
+        waited = (DeliveryRow.queued_at <= queued_by) | DeliveryRow.settled_at.is_null(False)
+        return self._sql.rows(DeliveryRow.select().where(DeliveryRow.author.is_null(), waited).limit(limit))
+
+    def describe(self, delivery_id: int, description: Description) -> None:
+        self._sql.update(DeliveryRow, {"id": delivery_id, "author": None}, **description.columns())
+
+    def purge(self, settled_by: datetime, limit: int) -> int:
+        """Drop the bytes of one batch of mail that was stored or suppressed long enough ago."""
+        expired = (DeliveryRow.purge_from <= settled_by, DeliveryRow.author.is_null(False))
+        ids = self._sql.column(DeliveryRow.select(DeliveryRow.id).where(*expired).limit(limit))
+        if ids:
+            batch = DeliveryRow.id.in_(ids)
+            with self._sql.transaction():
+                # Checked again, because an operator may have released one meanwhile.
+                self._sql.run(DeliveryRow.update(size=None, purge_from=None).where(batch, *expired))
+                emptied = DeliveryRow.select(DeliveryRow.id).where(batch, DeliveryRow.size.is_null())
+                self.delete(self._sql.column(emptied))
+        return len(ids)

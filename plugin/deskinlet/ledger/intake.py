@@ -1,0 +1,111 @@
+"""How mail gets a row: insert-if-absent on (source, the provider's id)."""
+
+from collections.abc import Collection, Iterable, Mapping
+from datetime import datetime
+from hashlib import sha256
+from typing import Any, Literal
+
+from deskinlet.clock import Clock
+from deskinlet.ledger import states
+from deskinlet.ledger.contents import Contents
+from deskinlet.ledger.sql import Sql, slot
+from deskinlet.ledger.tables import DeliveryRow, SourceRow
+from deskinlet_hostapi import Origin
+
+Receipt = Literal["accepted", "known", "clash"]
+
+ID_AND_DIGEST = DeliveryRow.select(DeliveryRow.id, DeliveryRow.digest).where(
+    DeliveryRow.source_id == slot("source_id"), DeliveryRow.provider_id == slot("provider_id")
+)
+
+
+def among(source: SourceRow, provider_ids: Collection[str]) -> tuple[Any, Any]:
+    return DeliveryRow.source_id == source.id, DeliveryRow.provider_id.in_(list(provider_ids))
+
+
+class Intake:
+    def __init__(self, sql: Sql, clock: Clock, contents: Contents) -> None:
+        self._sql = sql
+        self._clock = clock
+        self._contents = contents
+
+    def accept(
+        self, source: SourceRow, provider_id: str, data: bytes, origin: Origin, labels: Iterable[str] = ()
+    ) -> Receipt:
+        """Commit a row and its bytes together. "clash" is an id that the ledger knows with other bytes."""
+        with self._sql.transaction():
+            return self._accept(source, provider_id, data, origin, " ".join(labels))
+
+    def accept_new(self, source: SourceRow, mails: Mapping[str, bytes], origin: Origin) -> int:
+        """Commit, at one go, those of the mails whose ids are new, and count them."""
+        with self._sql.transaction():
+            # MySQL locks each row that an insert runs into, on which two batches and a worker would deadlock.
+            self._sql.update(SourceRow, {"id": source.id}, kind=source.kind)
+            known = self.states_of(source, mails)
+            new = (provider_id for provider_id in mails if provider_id not in known)
+            return sum(self._accept(source, each, mails[each], origin, "") == "accepted" for each in new)
+
+    def _accept(self, source: SourceRow, provider_id: str, data: bytes, origin: Origin, labels: str) -> Receipt:
+        digest = sha256(data).hexdigest()
+        columns = states.queued("accepted", self._clock.now())
+        added = self._add(source, provider_id, origin, **columns, digest=digest, size=len(data), labels=labels)
+        found = self._sql.tuples(ID_AND_DIGEST, source_id=source.id, provider_id=provider_id)
+        if added:
+            self._contents.write(found[0][0], data)
+            return "accepted"
+        return "clash" if any(known not in (digest, None) for _, known in found) else "known"
+
+    def list_id(
+        self, source: SourceRow, provider_id: str, origin: Origin, turn: int, not_before: datetime, scan_id: int | None
+    ) -> bool:
+        """Record an id whose bytes are still to be fetched."""
+        columns = states.queued("listed", self._clock.now(), turn)
+        return self._add(source, provider_id, origin, **columns, author="", not_before=not_before, scan_id=scan_id)
+
+    def relist(self, row: DeliveryRow, origin: Origin, turn: int, not_before: datetime, scan_id: int | None) -> bool:
+        """Fetch again what Gmail once denied having, or what was no mail of ours at the time."""
+        match = {"id": row.id, "state": row.state, "reason": row.reason}
+        columns = states.queued("listed", self._clock.now(), turn)
+        return self._sql.update(DeliveryRow, match, **columns, origin=origin, not_before=not_before, scan_id=scan_id)
+
+    def adopt(self, source: SourceRow, provider_ids: Iterable[str]) -> int:
+        """Record ids that an earlier system accepted, so that they are never delivered here."""
+        adopted = states.settled("suppressed", "adopted", self._clock.now())
+        with self._sql.transaction():
+            return sum(
+                self._add(source, provider_id, "import", **adopted, author="", queued_at=self._clock.now())
+                or self._sql.update(
+                    DeliveryRow, {"source_id": source.id, "provider_id": provider_id, "state": "listed"}, **adopted
+                )
+                for provider_id in provider_ids
+            )
+
+    def relabel(self, row: DeliveryRow, labels: frozenset[str]) -> bool:
+        """Follow a move in or out of Spam and Trash. Says whether that released the mail."""
+        now = self._clock.now()
+        self._sql.update(DeliveryRow, {"id": row.id}, labels=" ".join(sorted(labels)))
+        if labels & states.JUNK_LABELS:
+            return False
+        # A worker that has it in hand read the old labels, and must not get to suppress it.
+        self._sql.update(DeliveryRow, {"id": row.id, "state": "accepted"}, claim=None, due_at=now)
+        spam = {"id": row.id, "state": "suppressed", "reason": states.SPAM}
+        return self._sql.update(DeliveryRow, {**spam, "size": None}, **states.queued("listed", now)) or (
+            self._sql.update(DeliveryRow, spam, **states.queued("accepted", now))
+        )
+
+    def known(self, source: SourceRow, provider_ids: Collection[str]) -> dict[str, DeliveryRow]:
+        if not provider_ids:
+            return {}
+        rows = self._sql.rows(DeliveryRow.select().where(*among(source, provider_ids)))
+        return {row.provider_id: row for row in rows}
+
+    def states_of(self, source: SourceRow, provider_ids: Collection[str]) -> dict[str, str]:
+        query = DeliveryRow.select(DeliveryRow.provider_id, DeliveryRow.state)
+        return dict(self._sql.tuples(query.where(*among(source, provider_ids))))
+
+    def _add(self, source: SourceRow, provider_id: str, origin: Origin, **columns: object) -> bool:
+        if not 0 < len(provider_id) <= 64:
+            raise ValueError("A provider's id has 1 to 64 characters.")
+        now = self._clock.now()
+        identity = {"source_id": source.id, "provider_id": provider_id, "origin": origin}
+        return self._sql.insert_if_absent(DeliveryRow, **identity, received_at=now, recorded_at=now, **columns)

@@ -1,0 +1,135 @@
+"""Each Gmail mailbox's credentials, cursor and schedule, and the lease under which it is reconciled."""
+
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass
+from datetime import datetime
+
+from peewee import fn
+
+from deskinlet.clock import Clock
+from deskinlet.ledger.intake import among
+from deskinlet.ledger.sources import Lease, Sources, new_token
+from deskinlet.ledger.sql import Sql, slot
+from deskinlet.ledger.tables import EPOCH, LIVE_TURN, RETRY_TURN, DeliveryRow, MailboxRow, to_moment
+
+_ACTIVE = MailboxRow.state == "active"
+_REQUEST = {"requests": MailboxRow.requests + 1, "due_at": slot("now")}
+RECORD_PUSH = MailboxRow.update(**_REQUEST, last_push_at=slot("now"), unpushed_since=None).where(
+    MailboxRow.source_id == slot("id")
+)
+ACTIVE_AT = MailboxRow.select(MailboxRow.source_id).where(MailboxRow.address == slot("address"), _ACTIVE)
+DUE = MailboxRow.select(MailboxRow.source_id).where(
+    _ACTIVE, MailboxRow.due_at <= slot("now"), MailboxRow.free_at <= slot("now")
+)
+TAKE_LEASE = MailboxRow.update(lease=slot("token"), free_at=slot("until")).where(
+    MailboxRow.source_id == slot("id"), _ACTIVE, MailboxRow.free_at <= slot("now")
+)
+NEXT_FETCH = DeliveryRow.select(fn.MIN(DeliveryRow.due_at)).where(
+    DeliveryRow.source_id == slot("id"), DeliveryRow.state == "listed"
+)
+
+
+class LostLease(Exception):
+    """The lease lapsed, or an operator paused, disconnected or reconnected the mailbox."""
+
+
+@dataclass(frozen=True)
+class MailboxLease(Lease):
+    mailbox: MailboxRow
+    """Kept current with the holder's own writes."""
+
+
+class MailboxRows:
+    def __init__(self, sql: Sql, clock: Clock, sources: Sources) -> None:
+        self._sql = sql
+        self._clock = clock
+        self._sources = sources
+
+    def add(self, source_id: int, address: str, head: int, *, start: datetime, exact: bool, noted_at: datetime) -> bool:
+        """A disconnected mailbox whose history begins at `head`."""
+        cursor = {"history_cursor": str(head), "synced_through": noted_at, "start": start, "exact_start": exact}
+        schedule = dict.fromkeys(("free_at", "due_at", "poll_at", "renew_at", "audit_at"), EPOCH)
+        return self._sql.insert_if_absent(
+            MailboxRow, source_id=source_id, address=address, state="disconnected", **cursor, **schedule
+        )
+
+    def get(self, source_id: int) -> MailboxRow:
+        mailbox = self._sql.get(MailboxRow, source_id=source_id)
+        assert mailbox
+        return mailbox
+
+    def find(self, address: str) -> MailboxRow | None:
+        """By today's address, or by the one it was first connected under."""
+        if mailbox := self._sql.get(MailboxRow, address=address.lower()):
+            return mailbox
+        source = self._sources.find("gmail", address)
+        return self._sql.get(MailboxRow, source_id=source.id) if source else None
+
+    def all(self) -> list[MailboxRow]:
+        return self._sql.rows(MailboxRow.select().order_by(MailboxRow.address))
+
+    def change(self, source_id: int, unchanged: Mapping[str, object] | None = None, /, **changes: object) -> bool:
+        return self._sql.update(MailboxRow, {"source_id": source_id, **(unchanged or {})}, **changes)
+
+    def record_push(self, address: str) -> int | None:
+        """Note that a sync is wanted. Returns the source's id, or None if no active mailbox has the address."""
+        for source_id in self._sql.column(ACTIVE_AT, address=address.lower()):
+            self._sql.run(RECORD_PUSH, id=source_id, now=self._clock.now())
+            return int(source_id)
+        return None
+
+    def request_sync(self, source_id: int | None = None, *, end_backoff: bool = False) -> None:
+        """Have one mailbox, or every one, look at Gmail at once."""
+        which = _ACTIVE if source_id is None else MailboxRow.source_id == source_id
+        self._sql.run(MailboxRow.update(requests=MailboxRow.requests + 1, due_at=self._clock.now()).where(which))
+        if end_backoff:
+            self._sql.run(MailboxRow.update(free_at=EPOCH).where(which, MailboxRow.lease.is_null()))
+
+    def due(self) -> list[int]:
+        return self._sql.column(DUE, now=self._clock.now())
+
+    def lease(self, source_id: int, until: datetime) -> MailboxLease | None:
+        token = new_token()
+        if self._sql.run(TAKE_LEASE, id=source_id, token=token, until=until, now=self._clock.now()):
+            return MailboxLease(self._sources.get(source_id), token, until, self.get(source_id))
+        return None
+
+    def write(self, lease: MailboxLease, /, **changes: object) -> None:
+        """The fence: a holder writes only while the lease is its own and no operator has stepped in."""
+        mailbox = lease.mailbox
+        fence = {"lease": lease.token, "state": "active", "credentials": mailbox.credentials}
+        changes["revision"] = mailbox.revision + 1
+        if not self.change(mailbox.source_id, fence, **changes):
+            raise LostLease
+        for name, value in changes.items():
+            setattr(mailbox, name, value)
+
+    def release(self, lease: MailboxLease, due_at: datetime, free_at: datetime = EPOCH) -> bool:
+        """Let go, and say whether a request came meanwhile. If one did, the due time that it set stands."""
+        source_id, mine = lease.source.id, {"lease": lease.token}
+        seen = {**mine, "requests": lease.mailbox.requests}
+        if self.change(source_id, seen, lease=None, free_at=free_at, due_at=due_at):
+            return False
+        return self.change(source_id, mine, lease=None, free_at=free_at)
+
+    def pass_page(self, lease: MailboxLease, provider_ids: Collection[str], cursor: int, **changes: object) -> bool:
+        """Move the cursor past a history page, if each of its ids has its bytes committed or a recorded failure."""
+        recorded = DeliveryRow.select(fn.COUNT(DeliveryRow.id)).where(
+            *among(lease.source, provider_ids), (DeliveryRow.state != "listed") | (DeliveryRow.turn == RETRY_TURN)
+        )
+        with self._sql.transaction():
+            if provider_ids and self._sql.column(recorded)[0] < len(provider_ids):
+                return False
+            self.write(lease, history_cursor=str(max(cursor, int(lease.mailbox.history_cursor))), **changes)
+        return True
+
+    def promote(self, lease: MailboxLease, provider_ids: Collection[str]) -> None:
+        """History named what a scan had listed first: it is live mail after all, and no gap."""
+        named = among(lease.source, provider_ids)
+        waiting = (DeliveryRow.state == "listed", DeliveryRow.turn > RETRY_TURN)
+        self._sql.run(DeliveryRow.update(turn=LIVE_TURN, origin="live").where(*named, *waiting))
+        self._sql.run(DeliveryRow.update(scan_id=None).where(*named))
+
+    def next_fetch_at(self, source_id: int) -> datetime | None:
+        earliest = self._sql.column(NEXT_FETCH, id=source_id)[0]
+        return None if earliest is None else to_moment(earliest)

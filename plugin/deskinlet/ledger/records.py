@@ -1,0 +1,157 @@
+"""Deliveries as people look them up."""
+
+from dataclasses import dataclass
+from datetime import datetime
+from typing import Any, Self
+
+from peewee import fn
+
+from deskinlet.errors import NotFound
+from deskinlet.ledger.contents import stored_address
+from deskinlet.ledger.sql import Sql
+from deskinlet.ledger.tables import DeliveryRow, EventRow, SourceRow
+from deskinlet.text import fingerprint, storable
+
+SHORTEST_PREFIX = 8
+
+
+@dataclass(frozen=True, kw_only=True)
+class Delivery:
+    key: str
+    source: str
+    source_kind: str
+    tenant: str
+    provider_id: str
+    state: str
+    reason: str | None
+    origin: str
+    labels: tuple[str, ...]
+    attempts: int
+    error: str | None
+    next_attempt_at: datetime | None
+    received_at: datetime
+    recorded_at: datetime
+    settled_at: datetime | None
+    size: int | None
+    """None when the ledger holds no bytes for it."""
+    author: str | None
+    subject: str | None
+    message_id: str | None
+    basis: str | None
+    conversation_id: str | None
+    entry_id: str | None
+
+    @classmethod
+    def of(cls, row: DeliveryRow, source: SourceRow) -> Self:
+        derived: dict[str, Any] = {
+            "key": source.key(row.provider_id),
+            "source": source.name,
+            "source_kind": source.kind,
+            "tenant": source.tenant,
+            "labels": tuple(row.labels.split()),
+            "next_attempt_at": row.due_at and max(row.due_at, source.free_at if row.held_since else row.due_at),
+            "author": row.author or None,
+        }
+        return cls(**derived, **{name: getattr(row, name) for name in cls.__dataclass_fields__.keys() - derived})
+
+
+@dataclass(frozen=True, kw_only=True)
+class Event:
+    at: datetime
+    kind: str
+    detail: str | None
+
+
+@dataclass(frozen=True, kw_only=True)
+class Filter:
+    state: str | None = None
+    source_ids: list[int] | None = None
+    author: str | None = None
+    message_id: str | None = None
+    conversation: str | None = None
+    subject: str | None = None
+    reason: str | None = None
+    since: datetime | None = None
+    until: datetime | None = None
+
+
+@dataclass(frozen=True, kw_only=True)
+class Cause:
+    """Dead letters that died alike."""
+
+    reason: str
+    error: str
+    count: int
+
+
+class Records:
+    def __init__(self, sql: Sql) -> None:
+        self._sql = sql
+
+    def find(self, key: str) -> tuple[DeliveryRow, SourceRow]:
+        """By a key, or by as much of its beginning as names one delivery."""
+        kind, _, rest = storable(key).strip().partition("-")
+        name_print, _, provider_id = rest.partition("-")
+        source = self._sql.get(SourceRow, namespace=f"{kind}-{name_print}")
+        row = source and self._sql.get(DeliveryRow, source_id=source.id, provider_id=provider_id)
+        if source and not row and len(provider_id) >= SHORTEST_PREFIX:
+            starting = (DeliveryRow.source_id == source.id, DeliveryRow.provider_id.startswith(provider_id))
+            rows = self._sql.rows(DeliveryRow.select().where(*starting).limit(10))
+            rows = [each for each in rows if each.provider_id.startswith(provider_id)]
+            if len(rows) > 1:
+                raise NotFound('Several keys begin like that. "deskinlet deliveries list --json" shows them whole.')
+            row = rows[0] if rows else None
+        if not (source and row):
+            raise NotFound('No delivery has that key. "deskinlet deliveries list" shows the keys.')
+        return row, source
+
+    def search(self, wanted: Filter, limit: int | None) -> list[Delivery]:
+        """The newest first."""
+        query = DeliveryRow.select().where(DeliveryRow.received_at.is_null(False), *_conditions(wanted))
+        received: Any = DeliveryRow.received_at
+        if wanted.author or wanted.message_id or wanted.conversation:
+            received += 0  # Or a planner may walk the whole ledger by date, hoping for an early hit.
+        rows = self._sql.rows(query.order_by(received.desc(), DeliveryRow.id.desc()).limit(limit))
+        among = SourceRow.id.in_({row.source_id for row in rows})
+        sources = {source.id: source for source in self._sql.rows(SourceRow.select().where(among))}
+        return [Delivery.of(row, sources[row.source_id]) for row in rows]
+
+    def events(self, delivery: DeliveryRow) -> list[Event]:
+        rows = self._sql.rows(EventRow.select().where(EventRow.delivery_id == delivery.id).order_by(EventRow.id))
+        arrival = Event(at=delivery.recorded_at, kind="arrived", detail=None)
+        return [arrival, *(Event(at=row.at, kind=row.kind, detail=row.detail) for row in rows)]
+
+    def causes(self) -> list[Cause]:
+        count = fn.COUNT(DeliveryRow.id)
+        query = DeliveryRow.select(DeliveryRow.reason, fn.MIN(DeliveryRow.error), count)
+        groups = query.where(DeliveryRow.state == "dead").group_by(DeliveryRow.reason).order_by(count.desc())
+        return [Cause(reason=reason, error=error or "", count=n) for reason, error, n in self._sql.tuples(groups)]
+
+
+def written_by(address: str) -> Any:
+    """A contact form writes From as us, and the customer as Reply-To."""
+    address = stored_address(address)
+    return (DeliveryRow.author == address) | (DeliveryRow.reply_address == address)
+
+
+def _conditions(wanted: Filter) -> list[Any]:
+    conditions = []
+    if wanted.state:
+        conditions.append(DeliveryRow.state == wanted.state)
+    if wanted.source_ids is not None:
+        conditions.append(DeliveryRow.source_id.in_(wanted.source_ids))
+    if wanted.author:
+        conditions.append(written_by(wanted.author))
+    if wanted.message_id:
+        conditions.append(DeliveryRow.message_print == fingerprint(f"<{wanted.message_id.strip('<> ')}>"))
+    if wanted.conversation:
+        conditions.append(DeliveryRow.conversation_print == fingerprint(wanted.conversation))
+    if wanted.subject:
+        conditions.append(DeliveryRow.subject_folded.contains(storable(wanted.subject).casefold()))
+    if wanted.reason:
+        conditions.append(DeliveryRow.reason == storable(wanted.reason))
+    if wanted.since:
+        conditions.append(DeliveryRow.received_at >= wanted.since)
+    if wanted.until:
+        conditions.append(DeliveryRow.received_at < wanted.until)
+    return conditions

@@ -1,0 +1,73 @@
+"""Scans of a mailbox between two times. They are rows, so any worker can carry one on."""
+
+from datetime import datetime
+from typing import Literal
+
+from peewee import fn
+
+from deskinlet.clock import Clock
+from deskinlet.ledger import states
+from deskinlet.ledger.sql import Sql, slot
+from deskinlet.ledger.tables import DeliveryRow, ScanRow
+
+ScanKind = Literal["audit", "backfill", "rebaseline"]
+STAGES = ("listing", "rechecking", "fetching", "done")
+
+OPEN = ScanRow.select().where(ScanRow.source_id == slot("id"), ScanRow.stage.in_(STAGES[:-1])).order_by(ScanRow.id)
+
+
+class Scans:
+    def __init__(self, sql: Sql, clock: Clock) -> None:
+        self._sql = sql
+        self._clock = clock
+
+    def open(
+        self, source_id: int, kind: ScanKind, since: datetime, until: datetime | None, head: int | None = None
+    ) -> ScanRow:
+        """Begin a scan, or find the unfinished one that an interrupted command left."""
+        same = {"source_id": source_id, "kind": kind, "since": since, "until": until, "head": head and str(head)}
+        for stage in STAGES[:-1]:
+            if scan := self._sql.get(ScanRow, **same, stage=stage):
+                return scan
+        with self._sql.transaction():
+            self._sql.insert(ScanRow, **same, stage=STAGES[0], started_at=self._clock.now())
+            return self.unfinished(source_id)[-1]
+
+    def get(self, scan_id: int) -> ScanRow:
+        scan = self._sql.get(ScanRow, id=scan_id)
+        assert scan
+        return scan
+
+    def unfinished(self, source_id: int) -> list[ScanRow]:
+        return self._sql.rows(OPEN, id=source_id)
+
+    def advance(self, scan: ScanRow, **changes: object) -> None:
+        self._sql.update(ScanRow, {"id": scan.id}, **changes)
+        for name, value in changes.items():
+            setattr(scan, name, value)
+
+    def credit(self, scan: ScanRow, delivery_id: int) -> None:
+        self._sql.update(DeliveryRow, {"id": delivery_id}, scan_id=scan.id)
+
+    def untried(self, scan: ScanRow) -> int:
+        """How many of the scan's ids still wait for their first fetch."""
+        return self._count(scan, DeliveryRow.state == "listed", DeliveryRow.failures == 0)
+
+    def found(self, scan: ScanRow) -> int:
+        """How many mails the ledger lacked. Gmail's search is too coarse to leave out all that is no such mail."""
+        beside_the_point = (states.BEFORE_START, *states.NOT_MAIL)
+        return self._count(scan, DeliveryRow.reason.is_null() | DeliveryRow.reason.not_in(beside_the_point))
+
+    def holds_spam(self, source_id: int, since: datetime) -> bool:
+        """Whether any mail of this period is, or may yet be, suppressed for lying in Spam or Trash."""
+        query = DeliveryRow.select(DeliveryRow.id).where(
+            DeliveryRow.source_id == source_id,
+            DeliveryRow.received_at >= since,
+            (DeliveryRow.reason == states.SPAM) | DeliveryRow.state.in_(("accepted", "dead")),
+            DeliveryRow.labels.contains("SPAM") | DeliveryRow.labels.contains("TRASH"),
+        )
+        return bool(self._sql.column(query.limit(1)))
+
+    def _count(self, scan: ScanRow, *conditions: object) -> int:
+        query = DeliveryRow.select(fn.COUNT(DeliveryRow.id)).where(DeliveryRow.scan_id == scan.id, *conditions)
+        return int(self._sql.column(query)[0])

@@ -1,0 +1,53 @@
+"""The columns that go with each change of state. Every one clears the claim, and so fences off its holder."""
+
+from datetime import datetime
+
+from deskinlet.ledger.tables import LIVE_TURN, DeliveryRow, State
+
+JUNK_LABELS = frozenset({"SPAM", "TRASH"})
+
+SPAM = "spam"
+OWN_MESSAGE = "own-message"
+BEFORE_START = "before-start"
+NOT_MAIL = ("draft", "chat", "scheduled")
+
+
+def is_junk(row: DeliveryRow) -> bool:
+    return not JUNK_LABELS.isdisjoint(row.labels.split())
+
+
+def was_no_mail(row: DeliveryRow) -> bool:
+    """A draft, a chat or a scheduled send when it was fetched. The same id may be sent later."""
+    return row.state == "suppressed" and row.reason in NOT_MAIL and row.digest is None
+
+
+def queued(state: State, now: datetime, turn: int = LIVE_TURN) -> dict[str, object]:
+    """Waiting to be fetched or delivered, with a clean slate."""
+    return {
+        "state": state,
+        "reason": None,
+        "claim": None,
+        "turn": turn,
+        "queued_at": now,
+        "due_at": now,
+        "attempts": 0,
+        "failures": 0,
+        "lapses": 0,
+        "failing_since": None,
+        "held_since": None,
+        "error": None,
+        "settled_at": None,
+        "purge_from": None,
+    }
+
+
+def settled(state: State, reason: str | None, now: datetime) -> dict[str, object]:
+    return {
+        "state": state,
+        "reason": reason,
+        "claim": None,
+        "due_at": None,
+        "held_since": None,
+        "settled_at": now,
+        "purge_from": now if state in ("stored", "suppressed") else None,
+    }

@@ -1,0 +1,284 @@
+"""The ledger's tables. The models are bound to no database: `Sql` runs each query on the right one."""
+
+from __future__ import annotations
+
+from datetime import UTC, datetime, timedelta
+from typing import Any, ClassVar, Literal, cast
+
+from peewee import (
+    BigAutoField,
+    BigIntegerField,
+    BooleanField,
+    CharField,
+    CompositeKey,
+    Field,
+    IntegerField,
+    Model,
+    TextField,
+)
+
+from deskinlet_hostapi import Source, SourceKind
+
+State = Literal["listed", "accepted", "stored", "suppressed", "dead", "gone"]
+EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
+MILLISECOND = timedelta(milliseconds=1)
+
+# The order in which listed mail is fetched. A scan's mail comes after both.
+LIVE_TURN = 0
+RETRY_TURN = 1
+
+
+def to_stored(value: object) -> object:
+    return (value - EPOCH) // MILLISECOND if isinstance(value, datetime) else value
+
+
+def to_moment(milliseconds: int) -> datetime:
+    return EPOCH + MILLISECOND * int(milliseconds)
+
+
+class MomentField(Field):  # type: ignore[type-arg]
+    """Milliseconds since 1970 UTC, which no driver or server reads in a zone of its own."""
+
+    field_type = "BIGINT"
+
+    def db_value(self, value: object) -> object:
+        return to_stored(value)
+
+    def python_value(self, value: int | None) -> datetime | None:
+        return None if value is None else to_moment(value)
+
+
+class BytesField(Field):  # type: ignore[type-arg]
+    field_type = "BLOB"
+
+
+def moment() -> Field[datetime]:
+    return MomentField()
+
+
+def optional_moment() -> Field[datetime | None]:
+    return MomentField(null=True)
+
+
+class Table(Model):
+    _meta: ClassVar[Any]  # type: ignore[misc]
+
+    class Meta:
+        legacy_table_names = False
+
+        @staticmethod
+        def table_function(model: type) -> str:
+            return "deskinlet_" + model.__name__.removesuffix("Row").lower()
+
+
+class SchemaRow(Table):
+    id = IntegerField(primary_key=True)
+    version = IntegerField()
+
+
+class SourceRow(Table):
+    id = BigAutoField()
+    namespace = CharField(32, unique=True)  # Derived from kind and name, so keys survive a restore.
+    kind = CharField(8)
+    name = CharField(255)
+    tenant = CharField(255)
+    lease = CharField(32, null=True)  # Held while delivering.
+    free_at = moment()  # When the lease lapses, or a TryLater ends.
+
+    @property
+    def value(self) -> Source:
+        return Source(self.name, kind=cast(SourceKind, self.kind), tenant=self.tenant)
+
+    def key(self, provider_id: str) -> str:
+        return f"{self.namespace}-{provider_id}"
+
+
+class DeliveryRow(Table):
+    id = BigAutoField()
+    source_id = BigIntegerField()
+    provider_id = CharField(64)
+    state = CharField(16)
+    reason = CharField(255, null=True)
+    origin = CharField(16)
+    labels = TextField(default="")
+    received_at = moment()
+    recorded_at = moment()
+    settled_at = optional_moment()
+
+    digest = CharField(64, null=True)  # Outlives the bytes, to tell a replay from a clash.
+    size = BigIntegerField(null=True)  # None while no bytes are kept.
+    purge_from = optional_moment()  # Retention counts from here. None for bytes that must stay.
+    not_before = optional_moment()  # Gmail tells a mail's age only with its bytes, so the row carries the limit.
+    scan_id = BigIntegerField(null=True, index=True)
+
+    turn = BigIntegerField(default=LIVE_TURN)
+    queued_at = moment()
+    due_at = optional_moment()  # While claimed, this is the end of the lease.
+    claim = CharField(32, null=True)
+    attempts = IntegerField(default=0)
+    failures = IntegerField(default=0)
+    lapses = IntegerField(default=0)
+    failing_since = optional_moment()
+    held_since = optional_moment()
+    error = TextField(null=True)
+    released = BooleanField(default=False)
+    replayed = BooleanField(default=False)
+
+    author = CharField(320, null=True)  # None while there are bytes whose headers nobody has read.
+    reply_address = CharField(320, null=True)
+    subject = TextField(null=True)
+    subject_folded = TextField(null=True)  # SQLite folds the case of ASCII letters only.
+    message_id = TextField(null=True)
+    message_print = CharField(24, null=True, index=True)  # A "print" is a text.fingerprint.
+    participant_prints = TextField(default="")
+    reply_to_prints = TextField(default="")
+    dmarc_failed = BooleanField(default=False)
+
+    basis = CharField(16, null=True)
+    conversation_id = CharField(64, null=True)
+    conversation_print = CharField(24, null=True, index=True)
+    entry_id = CharField(255, null=True)
+
+    class Meta:
+        indexes = (
+            (("source_id", "provider_id"), True),
+            (("state", "due_at"), False),
+            (("source_id", "state", "turn", "due_at", "id"), False),
+            (("purge_from",), False),
+            (("received_at", "id"), False),
+            (("state", "received_at", "id"), False),
+            (("source_id", "received_at", "id"), False),
+            (("author", "received_at"), False),
+            (("reply_address", "received_at"), False),
+        )
+
+
+class ChunkRow(Table):
+    delivery_id = BigIntegerField()
+    position = IntegerField()
+    data = BytesField()
+
+    class Meta:
+        primary_key = CompositeKey("delivery_id", "position")
+
+
+class EventRow(Table):
+    """One line of a delivery's story."""
+
+    id = BigAutoField()
+    delivery_id = BigIntegerField(index=True)
+    at = moment()
+    kind = CharField(32)
+    claim = CharField(32, null=True)
+    detail = TextField(null=True)
+
+
+class CitationRow(Table):
+    """That a mail cites an id, which may belong to a mail still on its way."""
+
+    message_print = CharField(24)
+    delivery_id = BigIntegerField(index=True)
+
+    class Meta:
+        primary_key = CompositeKey("message_print", "delivery_id")
+
+
+class SuccessorRow(Table):
+    """The conversation that the host put in the place of another."""
+
+    tenant = CharField(255)
+    old_id = CharField(64)
+    new_id = CharField(64, index=True)
+
+    class Meta:
+        primary_key = CompositeKey("tenant", "old_id")
+
+
+class MailboxRow(Table):
+    source_id = BigIntegerField(primary_key=True)
+    address = CharField(255, unique=True)  # Follows a rename; the source's name does not.
+    state = CharField(16)
+    pause_reason = CharField(32, null=True)
+    credentials = TextField(null=True)
+    access_token = TextField(null=True)
+
+    start = moment()
+    exact_start = BooleanField()
+    history_cursor = CharField(20)  # Text, because Gmail's uint64 can exceed a BIGINT.
+    synced_through = moment()
+
+    lease = CharField(32, null=True)
+    free_at = moment()  # When the lease lapses, or a back-off ends.
+    revision = BigIntegerField(default=0)  # MySQL counts only the rows that an UPDATE changes.
+    due_at = moment()
+    requests = BigIntegerField(default=0)
+    served = BigIntegerField(default=0)
+    poll_at = moment()
+    spent_units = TextField(default="[]")
+
+    failures = IntegerField(default=0)
+    failing_since = optional_moment()
+    error = TextField(null=True)
+    blocked = BooleanField(default=False)  # The error is one that only a person can mend.
+
+    renew_at = moment()
+    watch_expires_at = optional_moment()
+    watch_error = TextField(null=True)
+    last_push_at = optional_moment()
+    unpushed_since = optional_moment()  # When a poll found mail that no push had announced.
+
+    audit_at = moment()
+    last_audit_at = optional_moment()
+    last_audit_found = IntegerField(default=0)
+
+    class Meta:
+        indexes = ((("state", "due_at"), False),)
+
+
+class ScanRow(Table):
+    id = BigAutoField()
+    source_id = BigIntegerField()
+    kind = CharField(16)
+    stage = CharField(16)
+    since = moment()
+    until = optional_moment()
+    started_at = moment()
+    head = CharField(20, null=True)
+    page_token = TextField(null=True)
+    seen = BigIntegerField(default=0)
+    found = BigIntegerField(default=0)
+
+    class Meta:
+        indexes = ((("source_id", "stage"), False),)
+
+
+class BranchRow(Table):
+    source_id = BigIntegerField(primary_key=True)
+    token_hash = CharField(64, null=True, unique=True)
+    issued_at = moment()
+
+
+class TallyRow(Table):
+    """How often something happened in one hour, so that no report has to count deliveries."""
+
+    hour = moment()
+    source_id = BigIntegerField()  # 0 for the installation.
+    name = CharField(32)
+    count = BigIntegerField()
+
+    class Meta:
+        primary_key = CompositeKey("hour", "source_id", "name")
+
+
+class ChoreRow(Table):
+    name = CharField(16, primary_key=True)
+    due_at = moment()
+    ran_at = optional_moment()
+
+
+class AlertRow(Table):
+    code = CharField(32)
+    source_id = BigIntegerField()  # 0 for the installation.
+
+    class Meta:
+        primary_key = CompositeKey("code", "source_id")

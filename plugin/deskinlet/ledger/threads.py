@@ -1,0 +1,112 @@
+"""What threading and the rate cap remember of earlier mail."""
+
+from collections.abc import Collection
+from dataclasses import dataclass
+from datetime import datetime
+from typing import Self
+
+from deskinlet.ledger.claims import Claim
+from deskinlet.ledger.contents import stored_address
+from deskinlet.ledger.sql import Sql, slot
+from deskinlet.ledger.tables import CitationRow, DeliveryRow, SuccessorRow
+from deskinlet.text import fingerprint
+
+MAX_CANDIDATES = 200
+
+_OTHERS = DeliveryRow.select().where(DeliveryRow.id != slot("id"))
+CITING = (
+    _OTHERS.join(CitationRow, on=CitationRow.delivery_id == DeliveryRow.id)
+    .where(CitationRow.message_print == slot("message_print"))
+    .limit(MAX_CANDIDATES)
+)
+RECENT_FROM = (
+    DeliveryRow.select(DeliveryRow.id)
+    .where(
+        DeliveryRow.reply_address == slot("address"),
+        DeliveryRow.received_at > slot("since"),
+        DeliveryRow.received_at <= slot("until"),
+        # The sum and the "not" keep planners off the indexes that would walk the whole source.
+        DeliveryRow.source_id + 0 == slot("source_id"),
+        DeliveryRow.state != "suppressed",
+        DeliveryRow.basis.is_null(False),
+        DeliveryRow.id != slot("id"),
+    )
+    .limit(slot("limit"))
+)
+
+
+@dataclass(frozen=True)
+class Parties:
+    """Who a mail is between. Addresses are fingerprints, so that the ledger holds no list of recipients."""
+
+    author: str | None
+    participants: frozenset[str]
+    reply_to: frozenset[str]
+    dmarc_failed: bool
+    sent: bool
+
+    @classmethod
+    def of(cls, row: DeliveryRow) -> Self:
+        return cls(
+            author=fingerprint(row.author) if row.author else None,
+            participants=frozenset(row.participant_prints.split()),
+            reply_to=frozenset(row.reply_to_prints.split()),
+            dmarc_failed=row.dmarc_failed,
+            sent="SENT" in row.labels.split(),
+        )
+
+    def columns(self) -> dict[str, object]:
+        return {
+            "participant_prints": " ".join(sorted(self.participants)),
+            "reply_to_prints": " ".join(sorted(self.reply_to)),
+            "dmarc_failed": self.dmarc_failed,
+        }
+
+
+def placed_in(conversation_id: str | None) -> dict[str, object]:
+    return {"conversation_id": conversation_id, "conversation_print": conversation_id and fingerprint(conversation_id)}
+
+
+class Threads:
+    def __init__(self, sql: Sql) -> None:
+        self._sql = sql
+
+    def with_ids(self, claim: Claim, message_prints: list[str]) -> list[DeliveryRow]:
+        """The source's other mails that have one of these Message-IDs: in that order, then the latest first."""
+        if not message_prints:
+            return []
+        query = DeliveryRow.select().where(
+            DeliveryRow.message_print.in_(message_prints),
+            DeliveryRow.source_id + 0 == claim.source.id,
+            DeliveryRow.id != claim.row.id,
+        )
+        rows = self._sql.rows(query.order_by((DeliveryRow.id + 0).desc()).limit(MAX_CANDIDATES))
+        return sorted(rows, key=lambda row: message_prints.index(row.message_print or ""))
+
+    def citing(self, claim: Claim, message_print: str) -> list[DeliveryRow]:
+        """The source's mails that cite this Message-ID, the earliest first."""
+        rows = self._sql.rows(CITING, id=claim.row.id, message_print=message_print)
+        return sorted((row for row in rows if row.source_id == claim.source.id), key=lambda row: row.id)
+
+    def record_citations(self, claim: Claim, message_prints: Collection[str]) -> None:
+        for message_print in message_prints:
+            self._sql.insert_if_absent(CitationRow, message_print=message_print, delivery_id=claim.row.id)
+
+    def place(self, delivery_id: int, conversation_id: str) -> None:
+        match = {"id": delivery_id, "conversation_id": None}
+        self._sql.update(DeliveryRow, match, basis="reference", **placed_in(conversation_id))
+
+    def successor(self, tenant: str, conversation_id: str) -> str:
+        row = self._sql.get(SuccessorRow, tenant=tenant, old_id=conversation_id)
+        return row.new_id if row else conversation_id
+
+    def replace(self, tenant: str, old_id: str, new_id: str) -> None:
+        """Chains are kept flat, so that one look-up always reaches the end."""
+        self._sql.update(SuccessorRow, {"tenant": tenant, "new_id": old_id}, new_id=new_id)
+        if not self._sql.insert_if_absent(SuccessorRow, tenant=tenant, old_id=old_id, new_id=new_id):
+            self._sql.update(SuccessorRow, {"tenant": tenant, "old_id": old_id}, new_id=new_id)
+
+    def count_stored_from(self, claim: Claim, reply_address: str, since: datetime, limit: int) -> int:
+        window = {"since": since, "until": claim.row.received_at, "limit": limit}
+        mine = {"source_id": claim.source.id, "id": claim.row.id}
+        return len(self._sql.column(RECENT_FROM, address=stored_address(reply_address), **window, **mine))

@@ -1,0 +1,201 @@
+"""`inlet.deliveries`: find any message, read its story, and mend it without SQL."""
+
+from __future__ import annotations
+
+import builtins
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
+from datetime import datetime
+from email.utils import parseaddr
+from itertools import islice
+from typing import Any, get_args
+
+from deskinlet.clock import Clock
+from deskinlet.errors import DeskinletError, NotFound
+from deskinlet.ids import is_gmail_id, is_relay_id
+from deskinlet.ledger import Ledger, repairs
+from deskinlet.ledger.records import Cause, Delivery, Filter, written_by
+from deskinlet.ledger.tables import DeliveryRow, State
+from deskinlet.mail import LimitExceeded
+from deskinlet.pipeline import reading
+from deskinlet.pipeline.stories import Story
+from deskinlet.progress import Progress, unseen
+from deskinlet.times import read_time
+from deskinlet_hostapi import InboundMessage
+
+STATES: tuple[str, ...] = get_args(State)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Replay:
+    replayed: int
+    without_bytes: int
+    """Stored in the same period, but purged or erased since."""
+
+
+class Deliveries:
+    def __init__(self, ledger: Ledger, clock: Clock) -> None:
+        self._ledger = ledger
+        self._repairs = ledger.repairs
+        self._clock = clock
+
+    def list(
+        self,
+        *,
+        state: str | None = None,
+        source: str | None = None,
+        author: str | None = None,
+        message_id: str | None = None,
+        conversation: str | None = None,
+        subject: str | None = None,
+        reason: str | None = None,
+        since: datetime | str | None = None,
+        until: datetime | str | None = None,
+        limit: int | None = None,
+    ) -> builtins.list[Delivery]:
+        """The newest first. Every filter but `reason` takes any letter case; `subject` matches a part."""
+        if state and state.lower() not in STATES:
+            raise DeskinletError(f"There is no such state. The states are {', '.join(STATES)}.")
+        now = self._clock.now()
+        wanted = Filter(
+            state=state and state.lower(),
+            source_ids=self._source_ids(source),
+            author=author and _address(author),
+            message_id=message_id,
+            conversation=conversation,
+            subject=subject,
+            reason=reason,
+            since=read_time(since, now) if since else None,
+            until=read_time(until, now, day_end=True) if until else None,
+        )
+        if wanted.since and wanted.until and wanted.since > wanted.until:
+            raise DeskinletError("The period ends before it begins. Swap since and until.")
+        return self._ledger.records.search(wanted, limit)
+
+    def get(self, key: str) -> Delivery:
+        return Delivery.of(*self._ledger.records.find(key))
+
+    def show(self, key: str) -> Story:
+        row, source = self._ledger.records.find(key)
+        return Story(delivery=Delivery.of(row, source), events=tuple(self._ledger.records.events(row)))
+
+    def export(self, key: str) -> bytes:
+        """The mail exactly as it arrived."""
+        return self._ledger.contents.read(self._ledger.records.find(key)[0])
+
+    def preview(self, key: str) -> InboundMessage:
+        """The mail as a hook would see it. No hook is called."""
+        row, source = self._ledger.records.find(key)
+        raw = reading.raw_message(row, source, self._ledger.contents.read(row))
+        try:
+            return reading.inbound_message(raw, reading.read_mail(raw))
+        except LimitExceeded as limit:
+            raise DeskinletError(str(limit)) from None
+
+    def causes(self) -> builtins.list[Cause]:
+        """The dead letters, grouped by their `reason`."""
+        return self._ledger.records.causes()
+
+    def retry(self, key: str) -> Delivery:
+        """Try a waiting, dead or gone delivery now, with its clock and counts started afresh."""
+        return self._mend(key, "retried", self._retry, "listed", "accepted", "dead", "gone")
+
+    def release(self, key: str) -> Delivery:
+        """Send suppressed mail past the gate."""
+        return self._mend(key, "released", self._release, "suppressed")
+
+    def discard(self, key: str) -> Delivery:
+        """Give up a dead or waiting delivery. Until its bytes are purged, `release` undoes this."""
+        return self._mend(key, "discarded", self._repairs.discard, "dead", "accepted", "listed")
+
+    def retry_all(self, *, source: str | None = None, cause: str | None = None, progress: Progress = unseen) -> int:
+        """Retry everything that is failing or dead, or the dead letters of one cause."""
+        selection = repairs.dead_of(cause) if cause else repairs.failing_or_dead()
+        return self._mend_each(repairs.within(selection, self._source_ids(source)), self._retry, progress)
+
+    def discard_all(self, *, cause: str) -> int:
+        return self._mend_each(repairs.dead_of(cause), self._repairs.discard, unseen)
+
+    def replay(
+        self, since: datetime | str, *, source: str | None = None, dry_run: bool = False, progress: Progress = unseen
+    ) -> Replay:
+        """Deliver again what was stored since a time, for a host that was restored from a backup."""
+        start, source_ids = read_time(since, self._clock.now()), self._source_ids(source)
+        kept, purged = (repairs.within(repairs.stored_since(start, with_bytes=b), source_ids) for b in (True, False))
+        count = self._repairs.count(kept) if dry_run else self._mend_each(kept, self._repairs.replay, progress)
+        return Replay(replayed=count, without_bytes=self._repairs.count(purged))
+
+    def erase(self, author: str, *, dry_run: bool = False, progress: Progress = unseen) -> int:
+        """Remove the bytes and addresses of one person's mail. The keys stay, so it cannot come back."""
+        selection = written_by(_address(author))
+        while self.describe_waiting(self._clock.now()):
+            pass
+        return self._repairs.count(selection) if dry_run else self._mend_each(selection, self._repairs.erase, progress)
+
+    def adopt(self, source: str, ids: Iterable[str], *, progress: Progress = unseen) -> int:
+        """Record ids that an earlier system accepted from a branch or mailbox. Returns how many were new."""
+        found = self._ledger.sources.find("relay", source) or self._ledger.sources.find("gmail", source)
+        if found is None:
+            raise NotFound("No branch or mailbox has that name. Add or connect it first.")
+        ids = builtins.list(ids)
+        is_valid = is_relay_id if found.kind == "relay" else is_gmail_id
+        for position, provider_id in enumerate(ids, 1):
+            if not is_valid(provider_id):
+                shape = "a hyphenated UUID or 64 lower-case hex digits" if found.kind == "relay" else "a Gmail id"
+                raise DeskinletError(f"Entry {position}, {provider_id[:80]!r}, is not {shape}. Nothing was adopted.")
+        adopted, rest = 0, iter(ids)
+        for done in range(0, len(ids), repairs.BATCH):
+            adopted += self._ledger.intake.adopt(found, islice(rest, repairs.BATCH))
+            progress(min(done + repairs.BATCH, len(ids)), len(ids))
+        return adopted
+
+    def describe_waiting(self, queued_by: datetime) -> int:
+        """Read the headers of a batch of mail that no delivery has reached, so that people can find it."""
+        contents = self._ledger.contents
+        rows = contents.undescribed(queued_by, repairs.BATCH)
+        for row in rows:
+            source = self._ledger.sources.get(row.source_id)
+            contents.describe(row.id, reading.read_description(contents.opening(row.id), source))
+        return len(rows)
+
+    def _retry(self, row: DeliveryRow) -> bool:
+        retried = self._repairs.retry(row)
+        self._ledger.sources.end_hold(row.source_id)
+        if row.size is None or row.state in ("listed", "gone"):
+            self._ledger.mailboxes.request_sync(row.source_id)
+        return retried
+
+    def _release(self, row: DeliveryRow) -> bool:
+        if row.size is None:
+            raise DeskinletError("The ledger does not hold this mail's bytes, so there is nothing to release.")
+        return self._repairs.release(row)
+
+    def _mend(self, key: str, verb: str, repair: Callable[[DeliveryRow], bool], *states: State) -> Delivery:
+        while True:  # Read again if a worker changed the row meanwhile.
+            row, _ = self._ledger.records.find(key)
+            if row.state not in states:
+                raise DeskinletError(f"This delivery is {row.state}. Only {' or '.join(states)} mail can be {verb}.")
+            if repair(row):
+                return self.get(key)
+
+    def _mend_each(self, selection: Any, repair: Callable[[DeliveryRow], bool], progress: Progress) -> int:
+        total, mended, after = self._repairs.count(selection), 0, 0
+        while rows := self._repairs.batch(selection, after):
+            mended += sum(map(repair, rows))
+            after = rows[-1].id
+            progress(mended, total)
+        return mended
+
+    def _source_ids(self, name: str | None) -> builtins.list[int] | None:
+        if not name:
+            return None
+        if sources := self._ledger.sources.named(name.strip()):
+            return [source.id for source in sources]
+        raise NotFound('No source has that name. "deskinlet status" lists them.')
+
+
+def _address(typed: str) -> str:
+    address = parseaddr(typed)[1] if "<" in typed else typed.strip()
+    if "@" not in address and address.upper() != "MAILER-DAEMON":
+        raise DeskinletError("Give the sender's whole address, such as customer@example.org.")
+    return address

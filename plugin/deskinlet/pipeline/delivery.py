@@ -1,0 +1,143 @@
+"""Takes one claimed delivery to its outcome."""
+
+from collections.abc import Mapping
+
+from deskinlet.database import HookBrokeTransaction
+from deskinlet.ledger import Ledger, states
+from deskinlet.ledger.claims import Claim, LostClaim
+from deskinlet.ledger.threads import placed_in
+from deskinlet.mail import Mail
+from deskinlet.pipeline import gate, reading
+from deskinlet.pipeline.host import Host
+from deskinlet.pipeline.threading import Thread, Threader
+from deskinlet.text import storable
+from deskinlet_hostapi import InboundMessage, Placement, Stored, Suppress
+
+
+class CommittedEarly(HookBrokeTransaction):
+    """The host may have the mail already, so only a person can say whether to try again."""
+
+
+class Pipeline:
+    def __init__(self, ledger: Ledger, host: Host, threader: Threader, *, deliver_spam: bool) -> None:
+        self._ledger = ledger
+        self._claims = ledger.claims
+        self._host = host
+        self._threader = threader
+        self._deliver_spam = deliver_spam
+
+    def deliver(self, claim: Claim) -> None:
+        """Hooks still run for mail that an operator released, but nothing can suppress it again."""
+        gated = not claim.row.released
+        raw = reading.raw_message(claim.row, claim.source, self._ledger.contents.read(claim.row))
+        if (veto := self._host.screen(raw)) and gated:
+            return self._suppress(claim, veto, reading.read_description(raw.data, claim.source).columns())
+
+        mail = reading.read_mail(raw)
+        thread = self._threader.read(claim, mail)
+        facts = reading.describe(mail).columns() | thread.parties.columns()
+        if gated and (reason := gate.reason_to_suppress(raw, mail, thread, deliver_spam=self._deliver_spam)):
+            return self._suppress(claim, reason, facts, thread)
+
+        seen = claim.row.replayed or thread.own_token
+        message = reading.inbound_message(raw, mail, rate_capped=self._is_past_rate_cap(claim, mail), seen=seen)
+        placement = self._host.decide(message, thread.suggested)
+        if isinstance(placement, Suppress):
+            if gated:
+                return self._suppress(claim, placement, facts)
+            placement = thread.suggested
+
+        message = self._host.store_attachments(message)
+        stored = self._store(claim, message, placement, thread, facts)
+        self._claims.announce(claim, "stored", basis=placement.basis, kind=message.kind)
+        if not claim.row.replayed:
+            self._after_stored(claim, message, stored)
+        return None
+
+    def _store(
+        self, claim: Claim, message: InboundMessage, placement: Placement, thread: Thread, facts: Mapping[str, object]
+    ) -> Stored:
+        bridge = self._ledger.bridge
+        bridge.end_transaction(commit=True)
+        if not bridge.shared:
+            stored = self._host.store(message, placement)
+            with self._ledger.transaction():
+                self._claims.note(claim, "stored")
+                self._record(claim, message, placement, stored, thread, facts)
+            return stored
+
+        recorded = False
+        try:
+            with self._ledger.transaction():
+                # Written first, this note is committed if and only if anything of the hook's is.
+                self._claims.note(claim, "stored")
+                with bridge.guarded_savepoint():
+                    stored = self._host.store(message, placement)
+                self._record(claim, message, placement, stored, thread, facts)
+                recorded = True
+        except LostClaim:
+            raise
+        except Exception as error:
+            bridge.end_transaction(commit=False)
+            if not self._claims.noted(claim, "stored"):
+                raise
+            if not recorded:
+                raise CommittedEarly(
+                    "store_conversation committed behind the ledger's back, by raw SQL or by a statement that "
+                    "commits implicitly. Remove that, and look whether the host has this mail before you retry it."
+                ) from error
+            self._claims.failed_after_commit(claim, error)
+        return stored
+
+    def _record(
+        self,
+        claim: Claim,
+        message: InboundMessage,
+        placement: Placement,
+        stored: Stored,
+        thread: Thread,
+        facts: Mapping[str, object],
+    ) -> None:
+        entry_id = None if stored.entry_id is None else storable(str(stored.entry_id), 255)
+        where = {"basis": storable(placement.basis, 16), "entry_id": entry_id, **placed_in(stored.conversation_id)}
+        self._claims.settle(claim, "stored", None, {**facts, **where})
+        self._remember(claim, thread)
+        for answer in thread.waiting_answers:
+            self._ledger.threads.place(answer, stored.conversation_id)
+        if placement.conversation_id not in (None, stored.conversation_id):
+            self._ledger.threads.replace(claim.source.tenant, placement.conversation_id, stored.conversation_id)
+        if message.rate_capped and message.origin == "live":
+            self._ledger.tallies.add("rate-capped", claim.source.id)
+
+    def _suppress(
+        self, claim: Claim, why: str | Suppress, facts: Mapping[str, object], thread: Thread | None = None
+    ) -> None:
+        if thread and why == states.OWN_MESSAGE:
+            # The customer will cite this copy's Message-ID, so it keeps its place in the conversation.
+            facts = {**facts, "basis": thread.suggested.basis, **placed_in(thread.suggested.conversation_id)}
+        self._ledger.bridge.end_transaction(commit=True)
+        with self._ledger.transaction():
+            self._claims.settle(claim, "suppressed", why if isinstance(why, str) else str(why.reason), facts)
+            self._claims.note(claim, "suppressed")
+            if thread:
+                self._remember(claim, thread)
+        # A host's reason may quote the mail, so it goes to the ledger only.
+        self._claims.announce(claim, "suppressed", reason=why if isinstance(why, str) else "host")
+
+    def _remember(self, claim: Claim, thread: Thread) -> None:
+        self._ledger.threads.record_citations(claim, thread.cited)
+        if thread.forged_token:
+            self._ledger.tallies.add("forged-token", claim.source.id)
+
+    def _after_stored(self, claim: Claim, message: InboundMessage, stored: Stored) -> None:
+        try:
+            self._host.after_stored(message, stored)
+            self._ledger.bridge.end_transaction(commit=True)
+        except Exception as error:
+            self._ledger.bridge.end_transaction(commit=False)
+            self._claims.failed_after_commit(claim, error)
+
+    def _is_past_rate_cap(self, claim: Claim, mail: Mail) -> bool:
+        address, since = mail.reply_address.address, claim.row.received_at - gate.RATE_WINDOW
+        count = self._ledger.threads.count_stored_from
+        return bool(address) and count(claim, address, since, gate.RATE_CAP) >= gate.RATE_CAP

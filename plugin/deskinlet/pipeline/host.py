@@ -1,0 +1,89 @@
+"""The host, as the rest of Deskinlet sees it: typed calls, with each answer checked."""
+
+import threading
+from collections.abc import Iterable, Iterator
+from contextlib import ExitStack, contextmanager
+from dataclasses import replace
+
+import peewee
+
+from deskinlet.bridges.peewee_database import PeeweeBridge
+from deskinlet.database import Bridge
+from deskinlet.errors import SetupError
+from deskinlet.pipeline import plugins
+from deskinlet_hostapi import Alert, InboundMessage, Placement, RawMessage, Stored, Suppress
+
+
+class Host:
+    def __init__(self, given: Iterable[object]) -> None:
+        self._manager = plugins.register(given)
+        self._hook = self._manager.hook
+        self._thread = threading.local()
+
+    def implementers(self, hook: str) -> list[str]:
+        return plugins.implementers(self._manager, hook)
+
+    @contextmanager
+    def context(self, *, supplied: bool = False) -> Iterator[None]:
+        """Enter each plugin's `host_context`, unless this thread is in them already or the caller `supplied` one."""
+        if getattr(self._thread, "inside", False):
+            yield
+            return
+        with ExitStack() as stack:
+            for context in () if supplied else reversed(self._hook.host_context()):
+                stack.enter_context(context)
+            self._thread.inside = True
+            stack.callback(setattr, self._thread, "inside", False)
+            yield
+
+    def database(self) -> Bridge:
+        with self.context():
+            database = self._hook.ledger_database()
+        if isinstance(database, peewee.Proxy):
+            database = database.obj
+        if isinstance(database, peewee.SqliteDatabase | peewee.PostgresqlDatabase | peewee.MySQLDatabase):
+            return PeeweeBridge(database)
+        if isinstance(database, Bridge):
+            return database
+        raise SetupError(
+            "ledger_database must return an initialised peewee database, deskinlet.bridges.django() or "
+            f"deskinlet.bridges.sqlalchemy(session), not {type(database).__name__}."
+        )
+
+    def screen(self, raw: RawMessage) -> Suppress | None:
+        vetoes: list[Suppress] = self._hook.on_raw_message(raw=raw)
+        for veto in vetoes:
+            _expect(veto, "on_raw_message", Suppress)
+        return next(iter(vetoes), None)
+
+    def decide(self, message: InboundMessage, suggested: Placement) -> Placement | Suppress:
+        decision: Placement | Suppress | None = self._hook.decide_threading(message=message, suggested=suggested)
+        if decision is None:
+            return suggested
+        _expect(decision, "decide_threading", Placement, Suppress)
+        return decision
+
+    def store_attachments(self, message: InboundMessage) -> InboundMessage:
+        if not message.attachments:
+            return message
+        attachments = tuple(
+            replace(attachment, ref=self._hook.store_attachment(attachment=attachment, message=message))
+            for attachment in message.attachments
+        )
+        return replace(message, attachments=attachments)
+
+    def store(self, message: InboundMessage, placement: Placement) -> Stored:
+        stored: Stored = self._hook.store_conversation(message=message, placement=placement)
+        _expect(stored, "store_conversation", Stored)
+        return stored
+
+    def after_stored(self, message: InboundMessage, stored: Stored) -> None:
+        self._hook.after_stored(message=message, stored=stored)
+
+    def alert(self, alert: Alert) -> None:
+        self._hook.on_alert(alert=alert)
+
+
+def _expect(answer: object, hook: str, *types: type) -> None:
+    if not isinstance(answer, types):
+        raise TypeError(f"{hook} must return {' or '.join(t.__name__ for t in types)}, not {type(answer).__name__}.")

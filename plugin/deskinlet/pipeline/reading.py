@@ -1,0 +1,66 @@
+"""Turns a ledger row's bytes into the values that hooks and operators see."""
+
+from typing import cast
+
+from deskinlet.ledger.contents import Description
+from deskinlet.ledger.tables import DeliveryRow, SourceRow
+from deskinlet.mail import Mail, Ours, Summary, parse, render_html, summarize
+from deskinlet.pipeline import gate
+from deskinlet_hostapi import InboundMessage, Origin, RawMessage
+
+
+def raw_message(row: DeliveryRow, source: SourceRow, data: bytes) -> RawMessage:
+    return RawMessage(
+        source.key(row.provider_id),
+        source=source.value,
+        provider_id=row.provider_id,
+        received_at=row.received_at,
+        origin=cast(Origin, row.origin),
+        labels=frozenset(row.labels.split()),
+        data=data,
+    )
+
+
+def read_mail(raw: RawMessage) -> Mail:
+    return parse(raw.data, key=raw.key, ours=Ours(raw.source.name), via_gmail=raw.source.kind == "gmail")
+
+
+def read_description(data: bytes, source: SourceRow) -> Description:
+    """From the headers alone, for mail that was not parsed or cannot be."""
+    return describe(summarize(data, ours=Ours(source.name), via_gmail=source.kind == "gmail"))
+
+
+def describe(mail: Summary | Mail) -> Description:
+    return Description(mail.author.address, mail.reply_address.address, mail.subject, mail.message_id)
+
+
+def inbound_message(raw: RawMessage, mail: Mail, *, rate_capped: bool = False, seen: bool = False) -> InboundMessage:
+    """`seen` is for mail that we wrote, or that the host has had before. Neither wants an automatic answer."""
+    return InboundMessage(
+        raw.key,
+        source=raw.source,
+        received_at=raw.received_at,
+        origin=raw.origin,
+        raw=raw,
+        subject=mail.subject,
+        date=mail.date,
+        headers=mail.headers,
+        author=mail.author,
+        reply_address=mail.reply_address,
+        to=mail.to,
+        cc=mail.cc,
+        participants=mail.participants,
+        message_id=mail.message_id,
+        in_reply_to=mail.in_reply_to,
+        references=mail.references,
+        text=mail.text,
+        reply_text=mail.reply_text,
+        unsafe_html=mail.unsafe_html,
+        attachments=mail.attachments,
+        kind=mail.kind,
+        may_auto_reply=gate.invites_auto_reply(raw, mail) and not (rate_capped or seen),
+        rate_capped=rate_capped,
+        spam=gate.is_spam(raw),
+        authentication=mail.authentication,
+        _render=render_html,
+    )

@@ -1,0 +1,56 @@
+"""The blueprint through which mail comes in: POST /gmail, POST /relay, GET /health and GET /metrics."""
+
+from collections.abc import Callable
+from functools import wraps
+from typing import Any
+
+from flask import Blueprint, Flask, Response
+from werkzeug.exceptions import HTTPException
+
+from deskinlet import log
+from deskinlet.inlet import Inlet, load_inlet
+from deskinlet.web import monitoring, relay, webhook
+from deskinlet.web.answers import refusal
+
+
+def blueprint(inlet: Inlet) -> Blueprint:
+    inbound = Blueprint("deskinlet", __name__)
+    for rule, method, view in (
+        ("gmail", "POST", webhook.receive_push),
+        ("relay", "POST", relay.receive_mail),
+        ("health", "GET", monitoring.health),
+        ("metrics", "GET", monitoring.metrics),
+    ):
+        inbound.add_url_rule(f"/{rule}", rule, _serving(inlet, view), methods=[method])
+    return inbound
+
+
+def create_app(inlet: Inlet | None = None) -> Flask:
+    """The blueprint at the root of an app of its own, for hosts that are not Flask."""
+    served = inlet or load_inlet()
+    app = Flask("deskinlet", static_folder=None)
+    app.register_blueprint(blueprint(served))
+    respond = app.wsgi_app
+
+    def in_host_context(environ: Any, start_response: Any) -> Any:
+        # Around the whole request, since the host's context may be another Flask app's.
+        with served.host.context():
+            return respond(environ, start_response)
+
+    app.wsgi_app = in_host_context  # type: ignore[method-assign]
+    return app
+
+
+def _serving(inlet: Inlet, view: Callable[[Inlet], Response]) -> Callable[[], Response]:
+    @wraps(view)
+    def serve() -> Response:
+        try:
+            return view(inlet)
+        except HTTPException as error:
+            return refusal(error.code or 500)
+        except Exception as error:
+            # Flask would log the exception's text. Both kinds of sender try again after a 503.
+            log.error("request-failed", view=view.__name__, **log.outline(error))
+            return refusal(503)
+
+    return serve

@@ -1,0 +1,78 @@
+"""GET /health and GET /metrics. Both read SQL, so any process gives the same answer."""
+
+import hmac
+from collections.abc import Iterator
+from dataclasses import asdict
+from datetime import datetime
+
+from flask import Response
+from prometheus_client import CONTENT_TYPE_LATEST, CollectorRegistry, generate_latest
+from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metric
+from prometheus_client.registry import Collector
+
+from deskinlet.inlet import Inlet
+from deskinlet.jobs.status import SourceStatus, Status
+from deskinlet.web.answers import answer, bearer_token, refusal
+
+SOURCE_LABELS = ["source", "kind", "tenant"]
+SOURCE_GAUGES = {
+    "waiting": ("waiting_messages", "Messages still to be fetched or delivered."),
+    "dead": ("dead_letters", "Dead letters that wait for an operator."),
+    "oldest_waiting_since": ("oldest_waiting_timestamp_seconds", "Since when the oldest message has waited."),
+    "synced_through": ("synced_timestamp_seconds", "Up to when a mailbox's history has been read."),
+    "last_push_at": ("last_push_timestamp_seconds", "When a mailbox's last push came."),
+    "watch_expires_at": ("watch_expiry_timestamp_seconds", "When a mailbox's watch lapses."),
+}
+
+
+def health(inlet: Inlet) -> Response:
+    with inlet.ledger.bridge.outermost():
+        problems = inlet.health.review()
+    details = {"problems": [asdict(problem) for problem in problems]} if _is_monitor(inlet) else {}
+    return answer(503 if problems else 200, ok=not problems, **details)
+
+
+def metrics(inlet: Inlet) -> Response:
+    if not _is_monitor(inlet):
+        return refusal(401)
+    registry = CollectorRegistry()
+    with inlet.ledger.bridge.outermost():
+        registry.register(StatusCollector(inlet.status()))
+    return Response(generate_latest(registry), content_type=CONTENT_TYPE_LATEST)
+
+
+class StatusCollector(Collector):
+    def __init__(self, status: Status) -> None:
+        self._status = status
+
+    def collect(self) -> Iterator[Metric]:
+        status = self._status
+        events = CounterMetricFamily("deskinlet_events", "Outcomes and incidents.", labels=[*SOURCE_LABELS, "event"])
+        for source in status.sources:
+            for name, count in source.totals.items():
+                events.add_metric([*_labels(source), name], count)
+        yield events
+
+        for field, (name, meaning) in SOURCE_GAUGES.items():
+            gauge = GaugeMetricFamily(f"deskinlet_{name}", meaning, labels=SOURCE_LABELS)
+            for source in status.sources:
+                if (value := getattr(source, field)) is not None:
+                    gauge.add_metric(_labels(source), value.timestamp() if isinstance(value, datetime) else value)
+            yield gauge
+
+        alerts = GaugeMetricFamily("deskinlet_alert", "What needs a person now.", labels=["code", "source"])
+        for code, source_name in {(problem.code, problem.source or "") for problem in status.problems}:
+            alerts.add_metric([code, source_name], 1)
+        yield alerts
+        yield CounterMetricFamily("deskinlet_pushes_dropped", "Pushes for no active mailbox.", status.pushes_dropped)
+        swept_at = status.last_sweep_at.timestamp() if status.last_sweep_at else 0
+        yield GaugeMetricFamily("deskinlet_last_sweep_timestamp_seconds", "When a worker last swept.", swept_at)
+
+
+def _labels(source: SourceStatus) -> list[str]:
+    return [source.name, source.kind, source.tenant]
+
+
+def _is_monitor(inlet: Inlet) -> bool:
+    expected, given = inlet.settings.monitor_token, bearer_token()
+    return bool(expected and given and hmac.compare_digest(expected.encode(), given.encode()))

@@ -1,0 +1,45 @@
+"""POST /relay: a branch hands over one mail."""
+
+from flask import Response, request
+from werkzeug.exceptions import ClientDisconnected, RequestEntityTooLarge
+
+from deskinlet import log
+from deskinlet.ids import is_relay_id
+from deskinlet.inlet import Inlet
+from deskinlet.jobs.queue import Job
+from deskinlet.ledger.tables import SourceRow
+from deskinlet.relay.protocol import ID_HEADER, MAX_BYTES
+from deskinlet.web.answers import answer, bearer_token, read_body, refusal
+
+
+def receive_mail(inlet: Inlet) -> Response:
+    with inlet.ledger.bridge.outermost():
+        branch = inlet.branches.authenticate(bearer_token())
+    if branch is None:
+        return _refuse(401, None, "Authorization")
+    delivery_id = request.headers.get(ID_HEADER, "")
+    if not is_relay_id(delivery_id):
+        return _refuse(422, branch, ID_HEADER)
+    if request.content_length is None and not request.environ.get("wsgi.input_terminated"):
+        return _refuse(411, branch, "Content-Length")
+    try:
+        data = read_body(MAX_BYTES)
+    except RequestEntityTooLarge:
+        return _refuse(413, branch, "body")
+    except (ClientDisconnected, OSError):
+        return _refuse(400, branch, "body")
+    if not data:
+        return _refuse(422, branch, "body")
+
+    with inlet.ledger.bridge.outermost():
+        receipt = inlet.ledger.intake.accept(branch, delivery_id, data, "live")
+    if receipt == "clash":
+        return _refuse(409, branch, ID_HEADER, "body")
+    inlet.jobs.hint(Job("deliver", branch.id))
+    return answer(200, id=delivery_id)
+
+
+def _refuse(status: int, branch: SourceRow | None, *fields: str) -> Response:
+    """Names the fields at fault, never their values."""
+    log.warning("relay-refused", status=status, branch=branch and branch.name, fields=list(fields))
+    return refusal(status, fields=fields)

@@ -1,0 +1,7 @@
+"""For `rq worker -c deskinlet.worker.preload`: loads the code once, instead of in every forked job."""
+
+from deskinlet.worker import process_inlet
+
+_settings = process_inlet().settings
+REDIS_URL = _settings.redis_url
+QUEUES = [_settings.queue]

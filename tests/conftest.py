@@ -1,0 +1,120 @@
+import os
+from contextlib import ExitStack
+from pathlib import Path
+
+import pytest
+
+from deskinlet.testing import GmailSimulator, ManualClock
+from tests import servers
+from tests.rig import Rig
+
+
+def pytest_configure(config):
+    # A developer's own settings must not reach the tests.
+    for name in [name for name in os.environ if name.startswith("DESKINLET_") and "_TEST_" not in name]:
+        del os.environ[name]
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_makereport():
+    return _strict_in_ci((yield))
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_make_collect_report():
+    return _strict_in_ci((yield))
+
+
+def _strict_in_ci(report):
+    if report.skipped and os.environ.get("CI"):
+        report.outcome, report.longrepr = "failed", f"CI skips nothing, but: {report.longrepr}"
+    return report
+
+
+def running(server):
+    try:
+        with server:
+            yield server
+    except servers.NotInstalled as missing:
+        pytest.skip(str(missing))
+
+
+@pytest.fixture(scope="session")
+def postgresql():
+    yield from running(servers.PostgreSql())
+
+
+@pytest.fixture(scope="session")
+def mariadb():
+    yield from running(servers.MariaDb())
+
+
+@pytest.fixture
+def redis_server():
+    yield from running(servers.Redis())
+
+
+@pytest.fixture
+def corpus():
+    if not (folder := os.environ.get("DESKINLET_TEST_CORPUS")):
+        pytest.skip("DESKINLET_TEST_CORPUS names no folder of sample mail")
+    return Path(folder)
+
+
+@pytest.fixture
+def database():
+    """Tests run on SQLite and peewee unless they are marked with one of `tests.marks`."""
+    return "sqlite"
+
+
+@pytest.fixture
+def flavour():
+    return "peewee"
+
+
+@pytest.fixture
+def database_url(database, request, tmp_path):
+    if database == "sqlite":
+        yield f"sqlite:///{tmp_path}/desk.db"
+    else:
+        server = request.getfixturevalue(database)
+        url = server.new_database()
+        yield url
+        server.cut_connections()
+        server.administer(f"DROP DATABASE {url.rpartition('/')[2]}")
+
+
+@pytest.fixture
+def clock():
+    return ManualClock()
+
+
+@pytest.fixture
+def gmail(clock, monkeypatch):
+    monkeypatch.setenv("OAUTHLIB_INSECURE_TRANSPORT", "1")
+    with GmailSimulator(clock) as simulator:
+        yield simulator
+
+
+@pytest.fixture
+def rig(flavour, database_url, clock, gmail, tmp_path):
+    settings = gmail.settings()
+    if flavour == "separate":
+        settings["database_url"] = f"sqlite:///{tmp_path}/ledger.db"
+    with ExitStack() as stack:
+        rig = Rig(flavour, database_url, settings, clock, gmail)
+        stack.callback(rig.close)
+        rig.desk.create_tables()
+        rig.inlet.migrate()
+        yield rig
+
+
+@pytest.fixture
+def desk(rig):
+    return rig.desk
+
+
+@pytest.fixture
+def box(rig):
+    """The mailbox support@example.com, connected and watched."""
+    return rig.connect()

@@ -1,0 +1,170 @@
+"""Throwaway servers on free loopback ports."""
+
+import os
+import shutil
+import signal
+import socket
+import subprocess
+import tempfile
+import time
+import uuid
+from contextlib import closing, suppress
+from pathlib import Path
+
+import peewee
+import redis
+from playhouse import db_url
+
+
+class NotInstalled(Exception):
+    pass
+
+
+def free_port():
+    with socket.socket() as probe:
+        probe.bind(("127.0.0.1", 0))
+        return probe.getsockname()[1]
+
+
+def wait_until(condition, seconds=60):
+    """For other processes, whose clocks a test cannot move."""
+    deadline = time.monotonic() + seconds
+    while not (result := condition()):
+        if time.monotonic() > deadline:
+            raise TimeoutError(f"{condition} did not come true in {seconds} s")
+        time.sleep(0.02)
+    return result
+
+
+def program(name):
+    folders = [*sorted(Path("/usr/lib/postgresql").glob("*/bin"), reverse=True), os.environ["PATH"], "/usr/sbin"]
+    if found := shutil.which(name, path=os.pathsep.join(map(str, folders))):
+        return found
+    raise NotInstalled(f"{name} is not installed")
+
+
+class Server:
+    """Unless it is `durable`, it syncs nothing to disk: tests kill processes, not the machine."""
+
+    stop_signal = signal.SIGTERM
+
+    def __init__(self, durable=False):
+        self.durable = durable
+        self.port = free_port()
+        self.process = None
+        # The database servers refuse to run as root.
+        self.user = "nobody" if os.geteuid() == 0 else None
+
+    def __enter__(self):
+        self.folder = Path(tempfile.mkdtemp(prefix="deskinlet-"))
+        try:
+            if self.user:
+                shutil.chown(self.folder, self.user)
+            self.prepare()
+            self.start()
+        except BaseException:
+            self.__exit__()
+            raise
+        return self
+
+    def __exit__(self, *_):
+        self.stop()
+        shutil.rmtree(self.folder)
+
+    def prepare(self):
+        pass
+
+    def start(self):
+        with (self.folder / "log").open("a") as log:
+            self.process = subprocess.Popen(self.command(), cwd=self.folder, user=self.user, stdout=log, stderr=log)
+        wait_until(self._is_up)
+
+    def stop(self):
+        if self.process:
+            self.process.send_signal(self.stop_signal)
+            self.process.wait(60)
+            self.process = None
+
+    def _run(self, *command):
+        subprocess.run(command, cwd=self.folder, user=self.user, check=True, capture_output=True)
+
+    def _is_up(self):
+        if self.process.poll() is not None:
+            raise RuntimeError((self.folder / "log").read_text())
+        try:
+            self.ping()
+        except (peewee.OperationalError, redis.ConnectionError):
+            return False
+        return True
+
+
+class Redis(Server):
+    @property
+    def url(self):
+        return f"redis://127.0.0.1:{self.port}/0"
+
+    def command(self):
+        return [program("redis-server"), "--bind", "127.0.0.1", "--port", str(self.port), "--save", ""]
+
+    def ping(self):
+        with self.client() as client:
+            client.ping()
+
+    def client(self):
+        return redis.Redis.from_url(self.url)
+
+
+class SqlServer(Server):
+    def ping(self):
+        self.administer("SELECT 1")
+
+    def administer(self, statement):
+        with closing(db_url.connect(self.url(self.first_database))) as database:
+            return list(cursor) if (cursor := database.execute_sql(statement)).description else []
+
+    def new_database(self):
+        name = f"test_{uuid.uuid4().hex}"
+        self.administer(f"CREATE DATABASE {name}")
+        return self.url(name)
+
+
+class PostgreSql(SqlServer):
+    first_database = "postgres"
+    stop_signal = signal.SIGINT  # Does not wait for clients.
+
+    def url(self, name):
+        return f"postgresql://postgres@127.0.0.1:{self.port}/{name}"
+
+    def prepare(self):
+        self._run(program("initdb"), "-Ddata", "-Upostgres", "-Atrust", "-EUTF8", "--no-locale", "--no-sync")
+
+    def command(self):
+        options = ["-k", "", "-h127.0.0.1", f"-p{self.port}", "-N200"]
+        return [program("postgres"), "-Ddata", *options, *([] if self.durable else ["-F"])]
+
+    def cut_connections(self):
+        self.administer("SELECT pg_terminate_backend(pid, 5000) FROM pg_stat_activity WHERE datname LIKE 'test_%%'")
+
+
+class MariaDb(SqlServer):
+    first_database = "mysql"
+    stop_signal = signal.SIGKILL
+
+    def url(self, name):
+        return f"mysql://root@127.0.0.1:{self.port}/{name}"
+
+    def options(self):
+        unsynced = [] if self.durable else ["--innodb-flush-log-at-trx-commit=0", "--debug-no-sync"]
+        return ["--no-defaults", f"--datadir={self.folder}/data", "--innodb-file-per-table=0", *unsynced]
+
+    def prepare(self):
+        self._run(program("mariadb-install-db"), *self.options(), "--auth-root-authentication-method=normal")
+
+    def command(self):
+        network = ["--bind-address=127.0.0.1", f"--port={self.port}", f"--socket={self.folder}/socket"]
+        return [program("mariadbd"), *self.options(), *network, "--max-connections=500"]
+
+    def cut_connections(self):
+        for (number,) in self.administer("SELECT id FROM information_schema.processlist WHERE db LIKE 'test%%'"):
+            with suppress(peewee.OperationalError):
+                self.administer(f"KILL {number}")
