@@ -12,7 +12,7 @@ from tests.mail.samples import html, image, multipart, names, plain, read
         ("Grüße", "utf-8", "iso-8859-1"),
         ("Grüße", "utf-8", "us-ascii"),
         ("Grüße", "utf-8", "no-such-charset"),
-        ("It’s broken, and I paid £20.", "cp1252", "utf-8"),
+        ("Hello, I paid £20 and it doesn’t work.", "cp1252", "utf-8"),
         ("Hola, ¿dónde está mi pedido? Mañana", "cp1252", ""),
         ("Café", "cp1252", ""),
         ("Zażółć gęślą jaźń", "cp1250", "windows-1250"),

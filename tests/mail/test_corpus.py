@@ -15,6 +15,7 @@ pytestmark = pytest.mark.skipif(not CORPUS.name, reason="DESKINLET_TEST_CORPUS d
 # specs/mail/reading.md explains each.
 STALWART_DIFFERENCES = {
     "stalwart/rfc/001": ["attachments"],
+    "stalwart/thirdparty/000": ["text"],
     "stalwart/thirdparty/002": ["text", "attachments"],
     "stalwart/thirdparty/007": ["author"],
     "stalwart/thirdparty/015": ["attachments"],

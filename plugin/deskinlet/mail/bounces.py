@@ -17,6 +17,7 @@ _ORIGINALS = (
     "message/global-headers",
     "message/rfc822-headers",
 )
+_MAY_QUOTE = ("text/plain", "message/delivery-status")
 _HEAD = 256 * 1024
 _QUOTE_MARKS = re.compile(r"^>++ ?", re.MULTILINE)
 _ID_FIELD = re.compile(
@@ -33,7 +34,7 @@ def bounced_ids(body: Body) -> tuple[str, ...]:
             if ids := _ids(read_fields(data, start, len(data))[0]):
                 return ids
     copies = (
-        decode_short(with_lf(part.content()[:_HEAD]), "") for part in body.files if part.content_type == "text/plain"
+        decode_short(with_lf(part.content()[:_HEAD]), "") for part in body.files if part.content_type in _MAY_QUOTE
     )
     return next(filter(None, map(_quoted_ids, chain([body.text[:_HEAD]], copies))), ())
 

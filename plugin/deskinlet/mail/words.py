@@ -7,9 +7,8 @@ from itertools import groupby
 from deskinlet.mail.charsets import decode
 from deskinlet.mail.transfer import from_base64
 
-_WORD = r"=\?([^?\s]*+)\?([bBqQ])\?([^?]*+)\?="
-_WORDS = re.compile(_WORD)
-_RUN = re.compile(rf"{_WORD}(?:\s*+{_WORD})*+")
+_WORD = re.compile(r"=\?([^?\s]*+)\?([bBqQ])\?([^?]*+)\?=")
+_RUN = re.compile(rf"{_WORD.pattern}(?:\s*+{_WORD.pattern})*")
 _LINE_BREAKS = re.compile("[\r\n\v\f\x1c-\x1e\x85\u2028\u2029]+")
 
 
@@ -22,7 +21,7 @@ def decode_words(value: str) -> str:
 
 def _decode_run(run: re.Match[str]) -> str:
     # Neighbours are decoded together, because encoders cut words in the middle of a character.
-    neighbours = groupby(_WORDS.finditer(run[0]), key=lambda word: word[1].partition("*")[0].lower())
+    neighbours = groupby(_WORD.finditer(run[0]), key=lambda word: word[1].partition("*")[0].lower())
     return "".join(decode_short(b"".join(map(_bytes, words)), label) for label, words in neighbours)
 
 
