@@ -20,7 +20,7 @@ class Comment(NamedTuple):
 
 
 class Desk:
-    """Stores through `sql`. A test steps into a hook with `desk.on[hook] = function`, which takes the hook's arguments."""
+    """Stores through `sql`. `desk.on[hook] = function` steps into a hook, and is given its arguments."""
 
     def __init__(self, url):
         self.url = url

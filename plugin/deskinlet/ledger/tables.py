@@ -36,7 +36,7 @@ def to_moment(milliseconds: int) -> datetime:
     return EPOCH + MILLISECOND * int(milliseconds)
 
 
-class MomentField(Field):  # type: ignore[type-arg]
+class MomentField(Field):
     """Milliseconds since 1970 UTC, which no driver or server reads in a zone of its own."""
 
     field_type = "BIGINT"
@@ -48,7 +48,7 @@ class MomentField(Field):  # type: ignore[type-arg]
         return None if value is None else to_moment(value)
 
 
-class BytesField(Field):  # type: ignore[type-arg]
+class BytesField(Field):
     field_type = "BLOB"
 
 
