@@ -1,0 +1,1 @@
+"""Deskinlet's adapter for django-helpdesk."""

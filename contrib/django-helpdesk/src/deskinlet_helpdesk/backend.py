@@ -1,0 +1,79 @@
+"""An email backend that stamps reply tokens on tickets' mail, and hands all mail to the real backend."""
+
+from collections.abc import Sequence
+from email.utils import getaddresses
+from functools import cache
+from typing import Any
+
+from django.conf import settings
+from django.core.mail import EmailMessage, get_connection
+from django.core.mail.backends.base import BaseEmailBackend
+from helpdesk.models import Queue, Ticket
+
+from deskinlet import log
+from deskinlet.errors import SetupError
+from deskinlet.inlet import load_inlet
+from deskinlet_helpdesk import conversations, mentions, queues, tickets
+
+SMTP = "django.core.mail.backends.smtp.EmailBackend"
+
+_inlet = cache(load_inlet)
+
+
+class EmailBackend(BaseEmailBackend):  # type: ignore[misc]
+    def __init__(self, fail_silently: bool = False, **options: Any) -> None:
+        super().__init__(fail_silently=fail_silently)
+        real = getattr(settings, "DESKINLET_HELPDESK_EMAIL_BACKEND", SMTP)
+        self._real = get_connection(real, fail_silently=fail_silently, **options)
+
+    def open(self) -> object:
+        return self._real.open()
+
+    def close(self) -> None:
+        self._real.close()
+
+    def send_messages(self, email_messages: Sequence[EmailMessage]) -> object:
+        for mail in email_messages:
+            try:
+                _stamp(mail)
+            except SetupError as error:
+                # The customer still gets the answer, and its tag still brings a reply back.
+                log.error("mail-not-stamped", **log.outline(error))
+        return self._real.send_messages(email_messages)
+
+
+def _stamp(mail: EmailMessage) -> None:
+    about = [(queue, ticket) for queue, ticket in mentions.tagged(str(mail.subject)) if _is_about(mail, queue, ticket)]
+    if len(about) != 1:
+        return
+    [(queue, ticket)] = about
+    given = {name.lower(): value for name, value in mail.extra_headers.items()}
+    headers = _inlet().reply_headers(
+        conversations.id_of(ticket),
+        tenant=queues.tenant_of(queue),
+        in_reply_to=given.get("in-reply-to") or _last_inbound_id(ticket),
+        references=[given.get("references") or ""],
+    )
+    # A new dict, because django-helpdesk shares one between all the mails of an update.
+    replaced = {name.lower() for name in headers}
+    mail.extra_headers = {name: value for name, value in mail.extra_headers.items() if name.lower() not in replaced}
+    mail.extra_headers |= headers
+
+
+def _is_about(mail: EmailMessage, queue: Queue, ticket: Ticket) -> bool:
+    """A subject holds a title, which a stranger may have written, and a token lets its reader into the ticket."""
+    if set(mentions.tags(str(mail.subject))) - {(queue.slug, ticket.pk), *mentions.tags(ticket.title)}:
+        return False
+    agents = queues.listed(queue.new_ticket_cc) + queues.listed(queue.updated_ticket_cc)
+    return _bare(mail.recipients()) <= conversations.participants(ticket) | _bare(agents)
+
+
+def _bare(addresses: Sequence[str]) -> set[str]:
+    return {address.lower() for _, address in getaddresses([str(each) for each in addresses])}
+
+
+def _last_inbound_id(ticket: Ticket) -> str | None:
+    """So that the customer's mail program shows an Agent's answer in the thread."""
+    inbound = ticket.followup_set.filter(message_id__startswith="<").exclude(message_id=tickets.NO_MESSAGE_ID)
+    message_id: str | None = inbound.values_list("message_id", flat=True).last()
+    return message_id

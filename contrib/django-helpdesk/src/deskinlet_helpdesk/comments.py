@@ -1,0 +1,59 @@
+"""A mail's text as a comment, which django-helpdesk renders as Markdown."""
+
+import re
+from dataclasses import dataclass
+from itertools import islice
+
+from helpdesk import settings as helpdesk_settings
+
+from deskinlet_helpdesk import files
+from deskinlet_hostapi import InboundMessage
+
+MAX_LENGTH = 50_000
+MAX_OPENERS = 300
+MAX_NAMES = 20
+
+# The renderer searches the rest of the text from each of these, on every view of the ticket.
+_OPENER = re.compile(r"\[|~~~|```")
+_LINK_TARGET = re.compile(r"(?<=\])\(")
+_LINK_DEFINITION = re.compile(r"\[(?=[^\[\]]*+\]:)")
+
+
+@dataclass(frozen=True)
+class Comment:
+    markdown: str
+    whole: bool
+    """Whether it holds all of the mail's text."""
+
+
+def write(message: InboundMessage, *, opens: bool, title_is_cut: bool) -> Comment:
+    """A reply goes without its quoted history, if there is somewhere else to keep that."""
+    attaching = helpdesk_settings.HELPDESK_ENABLE_ATTACHMENTS
+    text = message.reply_text if attaching and not opens else message.text
+    shown = _cut(text)
+    paragraphs = [f"Subject: {_cut(message.subject[:2000])}" if title_is_cut else "", shown.strip("\n")]
+
+    export = f'"deskinlet deliveries export {message.key}" gives the whole mail.'
+    if shown != text:
+        paragraphs.append(f"(Cut short. {f'All of it is in {files.WHOLE_TEXT}.' if attaching else export})")
+    names = [attachment.filename for attachment in message.attachments]
+    if names and not attaching:
+        paragraphs.append(f"(Attachments are turned off, so these were left out: {_list(names)}. {export})")
+    elif renamed := [name for name in names if not files.is_allowed(name)]:
+        paragraphs.append(f"(Saved as .bin, since the helpdesk does not allow the type: {_list(renamed)}.)")
+    return Comment(_unlinked("\n\n".join(filter(None, paragraphs))), whole=shown.strip() == message.text.strip())
+
+
+def _cut(text: str) -> str:
+    one_too_many = next(islice(_OPENER.finditer(text, 0, MAX_LENGTH), MAX_OPENERS, None), None)
+    return text[: one_too_many.start() if one_too_many else MAX_LENGTH]
+
+
+def _list(names: list[str]) -> str:
+    more = f" and {len(names) - MAX_NAMES} more" if len(names) > MAX_NAMES else ""
+    return _cut(", ".join(names[:MAX_NAMES])) + more
+
+
+def _unlinked(text: str) -> str:
+    """Otherwise a sender could disguise a link, or have the Agent's browser fetch an image."""
+    return _LINK_DEFINITION.sub(r"\\[", _LINK_TARGET.sub(r"\\(", text))

@@ -1,0 +1,65 @@
+"""The hooks, found by entry point."""
+
+import deskinlet_helpdesk.startup  # noqa: F401  # isort: split
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from django.db import connections, reset_queries, router
+from helpdesk import settings as helpdesk_settings
+from helpdesk.models import Ticket
+
+import deskinlet.bridges
+from deskinlet_helpdesk import conversations, files, mentions, notifications, queues, tickets
+from deskinlet_hostapi import Attachment, InboundMessage, Placement, Stored, Suppress, hookimpl
+
+
+@hookimpl
+def ledger_database() -> object:
+    return deskinlet.bridges.django(router.db_for_write(Ticket))
+
+
+@hookimpl
+@contextmanager
+def host_context() -> Iterator[None]:
+    _tidy_connections()
+    try:
+        yield
+    finally:
+        _tidy_connections()
+
+
+@hookimpl
+def decide_threading(message: InboundMessage, suggested: Placement) -> Placement | Suppress | None:
+    queue = queues.for_source(message.source)
+    if queues.ignores(queue, message.author.address):
+        return Suppress("ignore-rule")
+    if suggested.conversation_id is None and (ticket := mentions.mentioned_ticket(message)):
+        return Placement(conversations.id_of(ticket))
+    if helpdesk_settings.QUEUE_EMAIL_BOX_UPDATE_ONLY and not conversations.find(suggested.conversation_id):
+        return Suppress("update-only")
+    return None
+
+
+@hookimpl
+def store_attachment(attachment: Attachment, message: InboundMessage) -> str | None:
+    return files.keep(attachment) if helpdesk_settings.HELPDESK_ENABLE_ATTACHMENTS else None
+
+
+@hookimpl
+def store_conversation(message: InboundMessage, placement: Placement) -> Stored:
+    return tickets.store(message, placement)
+
+
+@hookimpl
+def after_stored(message: InboundMessage, stored: Stored) -> None:
+    notifications.announce(message, stored)
+
+
+def _tidy_connections() -> None:
+    """What Django does around a request: heed CONN_MAX_AGE, and drop the queries that DEBUG keeps, mail and all."""
+    reset_queries()
+    for connection in connections.all(initialized_only=True):
+        # Django would take the caller's open transaction for a broken connection.
+        if not connection.in_atomic_block:
+            connection.close_if_unusable_or_obsolete()
