@@ -1,13 +1,63 @@
-"""`deskinlet relay`."""
+"""`deskinlet relay`. Its commands too are loaded on use: a branch needs nothing of the hub's."""
+
+import signal
+import sys
+from functools import partial
+from importlib import import_module
+from pathlib import Path
 
 import click
 
-from deskinlet.cli.branches import branch
+from deskinlet.errors import SetupError
+from deskinlet.relay.outbox import Outbox
+
+COMMANDS = {
+    "branch": "branches",
+    "connect": "forward",
+    "outbox": "outbox",
+    "retry": "outbox",
+    "send": "send",
+    "sync": "forward",
+}
 
 
-@click.group()
+class RelayCommands(click.Group):
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        return list(COMMANDS)
+
+    def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
+        return getattr(import_module(f"deskinlet.cli.{COMMANDS[cmd_name]}"), cmd_name) if cmd_name in COMMANDS else None
+
+
+@click.group(cls=RelayCommands)
 def relay() -> None:
     """Hand mail from remote branches to the hub."""
 
 
-relay.add_command(branch)
+def _outbox(ctx: click.Context, param: click.Parameter, folder: str) -> Outbox:
+    if not folder:
+        raise click.MissingParameter(ctx=ctx, param=param)
+    return Outbox(Path(folder))
+
+
+outbox_option = click.option(
+    "--outbox",
+    "box",
+    envvar="DESKINLET_RELAY_OUTBOX",
+    show_envvar=True,
+    required=True,
+    metavar="FOLDER",
+    callback=_outbox,
+    help="Where mail waits for the hub.",
+)
+
+
+def unusable(box: Outbox, error: OSError) -> SetupError:
+    return SetupError(f"Cannot use the outbox {box.folder}: {error.strerror}. Check its path, owner and disk.")
+
+
+def exit_on_signals(code: int) -> None:
+    """Stop at once, for as long as this command runs. The outbox is sound at every moment."""
+    for number in (signal.SIGTERM, signal.SIGINT):
+        earlier = signal.signal(number, lambda *_: sys.exit(code))
+        click.get_current_context().call_on_close(partial(signal.signal, number, earlier))
