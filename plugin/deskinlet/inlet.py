@@ -37,7 +37,7 @@ class Inlet:
         self.settings = settings
         self.clock = clock = clock or Clock()
         self.host = host = Host(plugins)
-        self.ledger = ledger = Ledger(self._database_opener(), clock)
+        self.ledger = ledger = Ledger(self._database_opener(), clock, settings.lease_seconds)
 
         keys = Keyring(settings.secret_keys)
         self._tokens = Tokens(keys.signing_keys)

@@ -229,3 +229,24 @@ def test_ids_that_differ_only_in_case_are_two_mails(rig, desk):
     rig.work()
 
     assert len(desk.comments()) == 2
+
+
+def test_a_worker_that_lost_its_sources_lease_cannot_split_a_conversation(rig, desk):
+    def stall(*_):
+        desk.on.clear()
+        rig.clock.advance(LEASE)
+        other = rig.twin()
+        other.inlet.jobs.drain()
+        other.close()
+
+    desk.on["decide_threading"] = lambda *_: (
+        thread := threading.Thread(target=stall),
+        thread.start(),
+        thread.join(),
+        None,
+    )[-1]
+    rig.accept(letter("Question", id="question"), letter("Follow-up", cites=["question"]))
+
+    rig.work()
+
+    assert desk.conversations() == [["Question", "Follow-up"]]

@@ -26,7 +26,7 @@ def deliveries() -> None:
 @click.option("--state", type=click.Choice(STATES, case_sensitive=False))
 @source_option
 @click.option("--from", "author", metavar="ADDRESS", help="The author or the reply address.")
-@click.option("--subject", metavar="TEXT", help="A part of the subject.")
+@click.option("--subject", metavar="TEXT", help="Words of the subject.")
 @click.option("--message-id", metavar="ID")
 @click.option("--conversation", metavar="ID")
 @click.option("--since", metavar="TIME", help='Such as 2026-12-29, tuesday or "3 hours ago".')

@@ -80,13 +80,18 @@ class Gmail:
         reply = self._call(request, units=5)
         return list(dict.fromkeys(each["id"] for each in reply.get("messages", ()))), reply.get("nextPageToken")
 
-    def scheduled(self) -> list[str]:
-        return self.search("in:scheduled", None, junk=False)[0]
+    def outgoing(self) -> set[str]:
+        """Sends that are scheduled, or that were so a moment ago."""
+        lately = int(self._google.clock.now().timestamp()) - 600
+        queries = ("in:scheduled", f"in:sent after:{lately}")
+        return {each for query in queries for each in self.search(query, None, junk=False)[0]}
 
     def fetch(self, provider_id: str, *, background: bool) -> Fetched:
         request = self._service.messages.get(userId="me", id=provider_id, format="raw")
         reply = self._call(request, units=self._google.settings.gmail_fetch_units, background=background)
         raw = reply.pop("raw", "")
+        if not raw and reply.get("sizeEstimate") != 0:
+            raise faults.Unavailable("Gmail's reply held no mail.")
         raw += "=" * (-len(raw) % 4)
         return Fetched(urlsafe_b64decode(raw), frozenset(reply.get("labelIds", ())), to_moment(reply["internalDate"]))
 

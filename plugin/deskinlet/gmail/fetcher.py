@@ -80,6 +80,6 @@ class Fetcher:
                 return label.lower()
         # A send that is still scheduled may carry no label at all, just like mail that was read and archived.
         unlabelled = not any(label in NOT_SCHEDULED or label.startswith("CATEGORY_") for label in mail.labels)
-        if unlabelled and row.origin == "live" and row.provider_id in self._gmail.scheduled():
+        if unlabelled and row.origin == "live" and row.provider_id in self._gmail.outgoing():
             return "scheduled"
         return None

@@ -84,20 +84,20 @@ class Run:
             self._open_audit()
 
         scans = ledger.scans.unfinished(source_id)
+        rebaselining = [each for each in scans if each.head and each.stage == "listing"]
         listed = [each for each in scans if each.stage == "fetching"]
         fetcher = Fetcher(ledger, gmail, self._lease, self._time)
         scanner = scan.Scanner(ledger, gmail, self._lease)
         try:
-            rebaselining = any(each.head and each.stage == "listing" for each in scans)
             # An audit must not take for a gap what history has simply not been asked about.
             auditing = any(each.kind == "audit" for each in scans)
             wanted = mailbox.requests != mailbox.served or mailbox.poll_at <= self._now()
             if (wanted or auditing) and not rebaselining and not self._walk(gmail, fetcher):
-                return self._wait_for_fetch()
+                return self._leave_unfinished()
             for each in listed:
                 if not ledger.scans.untried(each):
                     scanner.finish(each)
-            if not all(scanner.list_pages(each, self._time) for each in scans if each not in listed):
+            if not all(scanner.list_pages(each, self._time) for each in rebaselining or scans if each not in listed):
                 return None
             fetcher.fetch_due(live_only=False)
         finally:
@@ -141,11 +141,10 @@ class Run:
         next_fetch_at = self._ledger.mailboxes.next_fetch_at(mailbox.source_id)
         self._due_at = min(filter(None, (mailbox.poll_at, mailbox.audit_at, renew_at, next_fetch_at)))
 
-    def _wait_for_fetch(self) -> None:
-        """The slice is over, or the cursor waits for a claim that a failed run left behind."""
+    def _leave_unfinished(self) -> None:
         self._report["outcome"] = "unfinished"
-        if not self._time.over and (next_fetch_at := self._ledger.mailboxes.next_fetch_at(self._mailbox.source_id)):
-            self._due_at = min(next_fetch_at, self._now() + POLL)
+        if not self._time.over:  # Someone else took a row of the page, and going round at once would not help.
+            self._due_at = self._now() + timedelta(seconds=1)
 
     def _handle_expired_cursor(self, gmail: Gmail) -> None:
         mailbox = self._mailbox
@@ -165,7 +164,9 @@ class Run:
     def _back_off(self, error: Exception) -> None:
         mailbox, now = self._mailbox, self._now()
         blocked = isinstance(error, faults.Blocked)
-        doubling = min(timedelta(seconds=2 ** min(mailbox.failures, 10)), LONGEST_BACKOFF)
+        # A fault that ends a run of good fetches is a new one.
+        failures = 0 if self._report.get("fetched") else mailbox.failures
+        doubling = min(timedelta(seconds=2 ** min(failures, 10)), LONGEST_BACKOFF)
         self._free_at = now + (BACKOFF_WHEN_BLOCKED if blocked else doubling)
         if isinstance(error, faults.Throttled) and error.until:
             self._free_at = max(self._free_at, error.until)
@@ -174,8 +175,8 @@ class Run:
         self._write(
             error=str(error) if isinstance(error, faults.GmailFault) else f"It failed with {type(error).__name__}.",
             blocked=blocked,
-            failures=mailbox.failures + 1,
-            failing_since=mailbox.failing_since or now,
+            failures=failures + 1,
+            failing_since=mailbox.failing_since if failures else now,
         )
 
     def _write(self, **changes: object) -> None:

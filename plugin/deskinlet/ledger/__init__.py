@@ -23,11 +23,11 @@ from deskinlet.ledger.vitals import Vitals
 
 
 class Ledger:
-    def __init__(self, connect: Callable[[], Bridge], clock: Clock) -> None:
+    def __init__(self, connect: Callable[[], Bridge], clock: Clock, lease_seconds: float) -> None:
         """Nothing connects until the first statement, before which the schema is checked."""
-        self._unchecked = Sql(connect)
+        self._unchecked = Sql(connect, lease_seconds)
         self.schema = Schema(self._unchecked)
-        self._sql = sql = Sql(self.schema.checked)
+        self._sql = sql = Sql(self.schema.checked, lease_seconds)
 
         self.sources = Sources(sql, clock)
         self.contents = Contents(sql)

@@ -33,8 +33,9 @@ _DUE = (
     )
     .limit(slot("limit"))
 )
-NEXT_LIVE = _DUE.where(DeliveryRow.turn == LIVE_TURN).order_by(DeliveryRow.due_at, DeliveryRow.id)
-NEXT_OF_ANY_TURN = _DUE.order_by(DeliveryRow.turn, DeliveryRow.due_at, DeliveryRow.id)
+_OLDEST_FIRST = (DeliveryRow.due_at, DeliveryRow.received_at, DeliveryRow.id)
+NEXT_LIVE = _DUE.where(DeliveryRow.turn == LIVE_TURN).order_by(*_OLDEST_FIRST)
+NEXT_OF_ANY_TURN = _DUE.order_by(DeliveryRow.turn, *_OLDEST_FIRST)
 
 
 class LostClaim(Exception):
@@ -49,8 +50,13 @@ class KillsWorkers(DeskinletError):
 class Claim:
     row: DeliveryRow
     """As it stood when it was claimed."""
-    source: SourceRow
+    lease: Lease
+    """The claim lasts as long as this does, and is void once another worker has taken it over."""
     token: str
+
+    @property
+    def source(self) -> SourceRow:
+        return self.lease.source
 
     @property
     def key(self) -> str:
@@ -70,21 +76,31 @@ class Claims:
         return next((row for row in rows if row.id not in skip), None)
 
     def take(self, row: DeliveryRow, lease: Lease) -> Claim | None:
-        """Claim a row for as long as the lease lasts, unless it has changed since it was read."""
-        claim = Claim(row, lease.source, new_token())
+        """Claim a row. None if it changed since it was read, or was buried. Raises if the lease is no longer ours."""
+        claim = Claim(row, lease, new_token())
         unchanged = {name: getattr(row, name) for name in ("id", "state", "claim", "due_at", "attempts", "labels")}
-        claimed = {"claim": claim.token, "due_at": lease.until, "attempts": row.attempts + 1}
+        claimed: dict[str, object] = {"claim": claim.token, "attempts": row.attempts + 1}
         if row.claim is None:
-            return claim if self._sql.update(DeliveryRow, unchanged, **claimed) else None
+            return claim if self._take(unchanged, lease, claimed) else None
 
+        # After one crash a mail keeps its place. Should it lapse again, it will find itself behind the others.
+        lapsed = {"lapses": row.lapses + 1, "due_at": lease.until, "turn": _retry_turn(row)}
         with self._sql.transaction():
-            if not self._sql.update(DeliveryRow, unchanged, **claimed, lapses=row.lapses + 1, turn=_retry_turn(row)):
+            if not self._take(unchanged, lease, claimed | lapsed):
                 return None
             self.note(claim, "lease-lapsed")
         if row.lapses + 1 < MAX_LAPSES:
             return claim
         self.bury(claim, "kills-workers", KillsWorkers(f"{MAX_LAPSES} workers died or stalled on this message."))
         return None
+
+    def _take(self, unchanged: Mapping[str, object], lease: Lease, columns: Mapping[str, object]) -> bool:
+        if self._sql.update(DeliveryRow, unchanged, lease.held, **columns):
+            return True
+        table, ours = lease.held
+        if self._sql.get(table, **ours) is None:
+            raise LostClaim
+        return False
 
     def fetched(
         self, claim: Claim, data: bytes, labels: Collection[str], received_at: datetime, *, too_old: bool
@@ -125,7 +141,7 @@ class Claims:
             self.bury(claim, reason, error)
             return
         wait = min(FIRST_RETRY * 2 ** min(row.failures, 10), LONGEST_RETRY)
-        retry = {"claim": None, "due_at": now + wait, "turn": _retry_turn(row), "held_since": None}
+        retry = {"claim": None, "due_at": now + wait, "turn": _retry_turn(row), "held_since": None, "lapses": 0}
         failure = {"reason": reason, "error": _headline(error), "failures": row.failures + 1}
         with self._sql.transaction():
             self.write(claim, {**retry, **failure, "failing_since": failing_since})
@@ -142,7 +158,7 @@ class Claims:
     def hold(self, claim: Claim, error: BaseException) -> None:
         """Put a delivery back in its place, at the host's wish. It is no nearer to being a dead letter."""
         row = claim.row
-        waiting = {"claim": None, "due_at": row.due_at, "failing_since": None, "failures": 0}
+        waiting = {"claim": None, "due_at": row.due_at, "failing_since": None, "failures": 0, "lapses": 0}
         held = {"reason": "try-later", "error": _headline(error), "held_since": row.held_since or self._clock.now()}
         with self._sql.transaction():
             self.write(claim, {**waiting, **held})
@@ -155,9 +171,9 @@ class Claims:
         self.write(claim, {"claim": None, "due_at": claim.row.due_at, "attempts": claim.row.attempts})
 
     def write(self, claim: Claim, columns: Mapping[str, object]) -> None:
-        """The fence: every write for a claim needs its token, and the state in which it was taken."""
+        """The fence: every write for a claim needs its token, its lease, and the state in which it was taken."""
         fence = {"id": claim.row.id, "claim": claim.token, "state": claim.row.state}
-        if not self._sql.update(DeliveryRow, fence, **columns):
+        if not self._sql.update(DeliveryRow, fence, claim.lease.held, **columns):
             raise LostClaim
 
     def note(self, claim: Claim, kind: str, error: BaseException | None = None) -> None:

@@ -4,12 +4,12 @@ from collections.abc import Collection, Mapping
 from dataclasses import dataclass
 from datetime import datetime
 
-from peewee import fn
+from peewee import Case, fn
 
 from deskinlet.clock import Clock
 from deskinlet.ledger.intake import among
 from deskinlet.ledger.sources import Lease, Sources, new_token
-from deskinlet.ledger.sql import Sql, slot
+from deskinlet.ledger.sql import Guard, Sql, slot
 from deskinlet.ledger.tables import EPOCH, LIVE_TURN, RETRY_TURN, DeliveryRow, MailboxRow, to_moment
 
 _ACTIVE = MailboxRow.state == "active"
@@ -37,6 +37,10 @@ class LostLease(Exception):
 class MailboxLease(Lease):
     mailbox: MailboxRow
     """Kept current with the holder's own writes."""
+
+    @property
+    def held(self) -> Guard:
+        return MailboxRow, {"source_id": self.source.id, "lease": self.token}
 
 
 class MailboxRows:
@@ -127,7 +131,8 @@ class MailboxRows:
         """History named what a scan had listed first: it is live mail after all, and no gap."""
         named = among(lease.source, provider_ids)
         waiting = (DeliveryRow.state == "listed", DeliveryRow.turn > RETRY_TURN)
-        self._sql.run(DeliveryRow.update(turn=LIVE_TURN, origin="live").where(*named, *waiting))
+        turn = Case(None, [(DeliveryRow.failures + DeliveryRow.lapses > 0, RETRY_TURN)], LIVE_TURN)
+        self._sql.run(DeliveryRow.update(turn=turn, origin="live").where(*named, *waiting))
         self._sql.run(DeliveryRow.update(scan_id=None).where(*named))
 
     def next_fetch_at(self, source_id: int) -> datetime | None:

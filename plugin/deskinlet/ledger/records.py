@@ -147,7 +147,7 @@ def _conditions(wanted: Filter) -> list[Any]:
     if wanted.conversation:
         conditions.append(DeliveryRow.conversation_print == fingerprint(wanted.conversation))
     if wanted.subject:
-        conditions.append(DeliveryRow.subject_folded.contains(storable(wanted.subject).casefold()))
+        conditions.extend(map(DeliveryRow.subject_folded.contains, storable(wanted.subject).casefold().split()[:20]))
     if wanted.reason:
         conditions.append(DeliveryRow.reason == storable(wanted.reason))
     if wanted.since:

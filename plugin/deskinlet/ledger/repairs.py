@@ -32,7 +32,9 @@ class Repairs:
         return self._change(row, "retried", columns)
 
     def release(self, row: DeliveryRow) -> bool:
-        return self._change(row, "released", {**states.queued("accepted", self._clock.now()), "released": True})
+        now = self._clock.now()
+        columns = states.queued("listed", now, RETRY_TURN) if row.size is None else states.queued("accepted", now)
+        return self._change(row, "released", {**columns, "released": True, "not_before": None})
 
     def discard(self, row: DeliveryRow) -> bool:
         return self._change(row, "discarded", states.settled("suppressed", "discarded", self._clock.now()))

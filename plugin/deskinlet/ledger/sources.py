@@ -6,7 +6,7 @@ from datetime import datetime
 
 from deskinlet.clock import Clock
 from deskinlet.errors import DeskinletError
-from deskinlet.ledger.sql import Sql, slot
+from deskinlet.ledger.sql import Guard, Sql, slot
 from deskinlet.ledger.tables import EPOCH, DeliveryRow, SourceRow
 from deskinlet.text import fingerprint
 from deskinlet_hostapi import SourceKind
@@ -29,6 +29,10 @@ class Lease:
     source: SourceRow
     token: str
     until: datetime
+
+    @property
+    def held(self) -> Guard:
+        return SourceRow, {"id": self.source.id, "lease": self.token}
 
 
 def new_token() -> str:

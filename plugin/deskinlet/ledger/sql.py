@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping
-from contextlib import AbstractContextManager
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import cache, cached_property
 from typing import Any, TypeVar
@@ -14,6 +14,9 @@ from deskinlet.database import Bridge, Cursor
 from deskinlet.ledger.tables import Table, to_stored
 
 Row = TypeVar("Row", bound=Table)
+Guard = tuple[type[Table], Mapping[str, object]]
+
+LEAST_PATIENCE_SECONDS = 10
 
 
 @dataclass(frozen=True)
@@ -27,8 +30,9 @@ def slot(name: str) -> Any:
 
 
 class Sql:
-    def __init__(self, connect: Callable[[], Bridge]) -> None:
+    def __init__(self, connect: Callable[[], Bridge], lease_seconds: float) -> None:
         self._connect = connect
+        self._patience = max(lease_seconds, LEAST_PATIENCE_SECONDS)
         self._built: dict[int, tuple[object, str, list[object]]] = {}
 
     @cached_property
@@ -39,8 +43,15 @@ class Sql:
     def is_mysql(self) -> bool:
         return isinstance(self.bridge.dialect, peewee.MySQLDatabase)
 
-    def transaction(self) -> AbstractContextManager[object]:
-        return self.bridge.transaction()
+    @contextmanager
+    def transaction(self) -> Iterator[None]:
+        bridge = self.bridge
+        limited = isinstance(bridge.dialect, peewee.PostgresqlDatabase) and not bridge.in_transaction()
+        with bridge.transaction():
+            if limited:
+                # A frozen worker would keep its row locks, and one worker after another would queue behind them.
+                bridge.execute(f"SET LOCAL idle_in_transaction_session_timeout = '{self._patience:.0f}s'")
+            yield
 
     def run(self, query: Any, /, **slots: object) -> int:
         """Run a write and count its rows."""
@@ -74,8 +85,13 @@ class Sql:
         """Callers check lengths first: with IGNORE, MySQL cuts a value short instead of refusing it."""
         return self.run(_insert_if_absent(table, tuple(values)), **values) > 0
 
-    def update(self, table: type[Table], match: Mapping[str, object], /, **changes: object) -> bool:
-        return self.run(_update(table, _shape(match), tuple(changes)), **_matching(match), **changes) > 0
+    def update(
+        self, table: type[Table], match: Mapping[str, object], guard: Guard | None = None, /, **changes: object
+    ) -> bool:
+        """Change the rows that match, provided that the `guard` names a row that exists."""
+        other, its_match = guard or (None, {})
+        query = _update(table, _shape(match), tuple(changes), other, _shape(its_match))
+        return self.run(query, **_matching(match), **_matching(its_match, "guard"), **changes) > 0
 
     def _execute(self, query: Any, slots: Mapping[str, object]) -> Cursor:
         built = self._built.get(id(query))
@@ -94,12 +110,12 @@ def _shape(match: Mapping[str, object]) -> Shape:
     return tuple((name, value is None) for name, value in match.items())
 
 
-def _matching(match: Mapping[str, object]) -> dict[str, object]:
-    return {f"where_{name}": value for name, value in match.items()}
+def _matching(match: Mapping[str, object], prefix: str = "where") -> dict[str, object]:
+    return {f"{prefix}_{name}": value for name, value in match.items()}
 
 
-def _conditions(table: Any, shape: Shape) -> list[Any]:
-    return [getattr(table, name) == (None if null else slot(f"where_{name}")) for name, null in shape]
+def _conditions(table: Any, shape: Shape, prefix: str = "where") -> list[Any]:
+    return [getattr(table, name) == (None if null else slot(f"{prefix}_{name}")) for name, null in shape]
 
 
 @cache
@@ -118,5 +134,8 @@ def _insert_if_absent(table: Any, names: tuple[str, ...]) -> Any:
 
 
 @cache
-def _update(table: Any, shape: Shape, names: tuple[str, ...]) -> Any:
-    return table.update({name: slot(name) for name in names}).where(*_conditions(table, shape))
+def _update(table: Any, shape: Shape, names: tuple[str, ...], other: Any, its_shape: Shape) -> Any:
+    query = table.update({name: slot(name) for name in names}).where(*_conditions(table, shape))
+    if other is None:
+        return query
+    return query.where(peewee.fn.EXISTS(other.select(peewee.SQL("1")).where(*_conditions(other, its_shape, "guard"))))

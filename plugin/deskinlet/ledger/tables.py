@@ -113,7 +113,7 @@ class DeliveryRow(Table):
 
     turn = BigIntegerField(default=LIVE_TURN)
     queued_at = moment()
-    due_at = optional_moment()  # While claimed, this is the end of the lease.
+    due_at = optional_moment()
     claim = CharField(32, null=True)
     attempts = IntegerField(default=0)
     failures = IntegerField(default=0)
@@ -143,7 +143,7 @@ class DeliveryRow(Table):
         indexes = (
             (("source_id", "provider_id"), True),
             (("state", "due_at"), False),
-            (("source_id", "state", "turn", "due_at", "id"), False),
+            (("source_id", "state", "turn", "due_at", "received_at", "id"), False),
             (("purge_from",), False),
             (("received_at", "id"), False),
             (("state", "received_at", "id"), False),

@@ -70,7 +70,7 @@ class Courier:
                 case TryLater():
                     claims.hold(claim, error)
                 case DeadLetter():
-                    claims.bury(claim, str(error.reason), error)
+                    claims.bury(claim, str(error.reason).strip() or "DeadLetter", error)
                 case LimitExceeded():
                     claims.bury(claim, "over-limit", error)
                 case CommittedEarly():

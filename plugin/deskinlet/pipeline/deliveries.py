@@ -15,6 +15,7 @@ from deskinlet.errors import DeskinletError, NotFound
 from deskinlet.ids import is_gmail_id, is_relay_id
 from deskinlet.ledger import Ledger, repairs
 from deskinlet.ledger.records import Cause, Delivery, Filter, written_by
+from deskinlet.ledger.states import NOT_MAIL
 from deskinlet.ledger.tables import DeliveryRow, State
 from deskinlet.mail import LimitExceeded
 from deskinlet.pipeline import reading
@@ -53,7 +54,7 @@ class Deliveries:
         until: datetime | str | None = None,
         limit: int | None = None,
     ) -> builtins.list[Delivery]:
-        """The newest first. Every filter but `reason` takes any letter case; `subject` matches a part."""
+        """The newest first. Every filter but `reason` takes any letter case; `subject` matches words."""
         if state and state.lower() not in STATES:
             raise DeskinletError(f"There is no such state. The states are {', '.join(STATES)}.")
         now = self._clock.now()
@@ -166,9 +167,14 @@ class Deliveries:
         return retried
 
     def _release(self, row: DeliveryRow) -> bool:
-        if row.size is None:
+        if row.size is not None:
+            return self._repairs.release(row)
+        in_gmail = self._ledger.sources.get(row.source_id).kind == "gmail"
+        if not in_gmail or row.reason in ("adopted", "erased", *NOT_MAIL):
             raise DeskinletError("The ledger does not hold this mail's bytes, so there is nothing to release.")
-        return self._repairs.release(row)
+        released = self._repairs.release(row)
+        self._ledger.mailboxes.request_sync(row.source_id)
+        return released
 
     def _mend(self, key: str, verb: str, repair: Callable[[DeliveryRow], bool], *states: State) -> Delivery:
         while True:  # Read again if a worker changed the row meanwhile.
