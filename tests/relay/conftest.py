@@ -1,0 +1,35 @@
+import pytest
+
+import deskinlet
+from tests.relay.stations import Branch, Hub
+from tests.rig import Rig
+
+
+@pytest.fixture
+def rig(flavour, database_url, clock):
+    """With no Gmail, which the relay does not need."""
+    rig = Rig(flavour, database_url, {}, clock)
+    rig.desk.create_tables()
+    rig.inlet.migrate()
+    yield rig
+    rig.close()
+
+
+@pytest.fixture
+def hub(rig):
+    hub = Hub(deskinlet.web.create_app(rig.inlet))
+    hub.start()
+    yield hub
+    hub.stop()
+
+
+@pytest.fixture
+def token(rig):
+    return rig.json("relay", "branch", "add", "north")["token"]
+
+
+@pytest.fixture
+def branch(hub, token, tmp_path):
+    branch = Branch(tmp_path / "north", hub.url, token)
+    yield branch
+    branch.close()
