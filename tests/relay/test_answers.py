@@ -219,3 +219,10 @@ def test_the_address_may_be_given_with_or_without_its_last_part(hub, branch):
         branch.run("sync", "--hub", hub.url + ending)
 
     assert hub.statuses() == [200] * 4
+
+
+def test_a_new_outbox_is_listed_as_empty_and_a_missing_one_is_not(branch):
+    assert "Cannot use the outbox" in branch.run("outbox", exit_code=1).stderr
+    branch.folder.mkdir()
+
+    assert (branch.held(), list(branch.folder.iterdir())) == ([], [])

@@ -153,5 +153,7 @@ def _sync(folder: Path) -> None:
 
 
 def _names(folder: Path) -> list[str]:
+    if folder.parent.is_dir() and not folder.exists():
+        return []  # An outbox that has seen no mail yet.
     with os.scandir(folder) as found:
         return sorted(each.name for each in found if each.is_file(follow_symlinks=False) and each.name[0] != ".")
