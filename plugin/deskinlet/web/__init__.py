@@ -1,5 +1,6 @@
 """The Flask blueprints."""
 
 from deskinlet.web.inbound import blueprint, create_app
+from deskinlet.web.oncall.mounting import console
 
-__all__ = ["blueprint", "create_app"]
+__all__ = ["blueprint", "console", "create_app"]

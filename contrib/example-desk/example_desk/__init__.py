@@ -1,0 +1,1 @@
+"""A small helpdesk. All that it knows of mail is in hooks.py."""

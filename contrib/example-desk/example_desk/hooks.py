@@ -1,0 +1,24 @@
+"""Deskinlet finds this module by the entry point in pyproject.toml."""
+
+from peewee import Database
+
+from deskinlet_hostapi import InboundMessage, Placement, Stored, hookimpl
+from example_desk.models import Comment, File, Ticket, db
+
+
+@hookimpl
+def ledger_database() -> Database:
+    """The ledger commits together with these tables, so the desk needs no check for doubles."""
+    return db
+
+
+@hookimpl
+def store_conversation(message: InboundMessage, placement: Placement) -> Stored:
+    found = Ticket.get_or_none(id=placement.conversation_id)
+    ticket = found or Ticket(title=message.subject)
+    ticket.updated_at = message.received_at.replace(tzinfo=None)  # UTC
+    ticket.save(force_insert=found is None)
+    comment = Comment.create(ticket=ticket, mail_key=message.key, author=message.author.address, body=message.text)
+    for attachment in message.attachments:
+        File.create(comment=comment, name=attachment.filename, data=attachment.data)
+    return Stored(ticket.id, created=found is None, entry_id=str(comment.id))

@@ -1,0 +1,1 @@
+"""`deskinlet demo`: a sample desk, a simulated Gmail, and some bad luck between them."""

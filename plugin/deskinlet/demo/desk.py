@@ -1,0 +1,107 @@
+"""The sample desk. It makes no effort to be idempotent, so a mail delivered twice would show twice."""
+
+from dataclasses import dataclass
+from datetime import datetime
+from hashlib import sha256
+from pathlib import Path
+from typing import Any
+from urllib.parse import quote
+
+from peewee import SqliteDatabase, Table, fn
+
+from deskinlet_hostapi import InboundMessage, Placement, Stored, hookimpl
+
+SCHEMA = """
+CREATE TABLE ticket (id INTEGER PRIMARY KEY AUTOINCREMENT, title TEXT);
+CREATE TABLE entry (
+    id INTEGER PRIMARY KEY, ticket INTEGER, at TEXT, kind TEXT, name TEXT, address TEXT, text TEXT, html TEXT,
+    message_id TEXT, mail_key TEXT, gmail_id TEXT, digest TEXT
+);
+CREATE TABLE file (entry INTEGER, key TEXT, name TEXT, data BLOB);
+"""
+AGENT = "agent"
+Row = dict[str, Any]
+
+
+@dataclass(frozen=True)
+class Copy:
+    """One mail as the desk holds it."""
+
+    gmail_id: str
+    digest: str
+    ticket: int
+
+
+class DeskOutage(Exception):
+    pass
+
+
+class SampleDesk:
+    def __init__(self, path: Path) -> None:
+        self.db = SqliteDatabase(str(path), pragmas={"journal_mode": "wal", "synchronous": "off"}, timeout=30)
+        self.db.connection().executescript(SCHEMA)
+        self.fails_next = False
+        self._tickets: Any = Table("ticket").bind(self.db)
+        self._entries: Any = Table("entry").bind(self.db)
+        self._files: Any = Table("file").bind(self.db)
+
+    @hookimpl
+    def ledger_database(self) -> SqliteDatabase:
+        return self.db
+
+    @hookimpl
+    def store_conversation(self, message: InboundMessage, placement: Placement) -> Stored:
+        found = self.ticket(int(placement.conversation_id or 0))
+        ticket = found["id"] if found else _insert(self._tickets, title=message.subject)
+        entry = _insert(
+            self._entries,
+            ticket=ticket,
+            at=message.received_at.isoformat(),
+            kind=message.kind,
+            name=message.author.name,
+            address=message.author.address,
+            text=message.reply_text,
+            html=message.unsafe_html and message.render_html(lambda attachment: f"/files/{quote(attachment.key)}"),
+            message_id=message.message_id,
+            mail_key=message.key,
+            gmail_id=message.raw.provider_id,
+            digest=sha256(message.raw.data).hexdigest(),
+        )
+        for attachment in message.attachments:
+            _insert(self._files, entry=entry, key=attachment.key, name=attachment.filename, data=attachment.data)
+        if self.fails_next:
+            self.fails_next = False
+            raise DeskOutage("staged by the demo")
+        return Stored(str(ticket), created=not found, entry_id=str(entry))
+
+    def add_answer(self, ticket: int, address: str, text: str, at: datetime) -> None:
+        _insert(self._entries, ticket=ticket, at=at.isoformat(), kind=AGENT, name="Agent", address=address, text=text)
+
+    def ticket(self, number: int) -> Row | None:
+        return next(iter(self._tickets.select().where(self._tickets.c.id == number)), None)
+
+    def inbox(self) -> list[Row]:
+        """Each ticket with its first entry and its count of entries, the oldest first."""
+        ticket, entry = self._tickets.c, self._entries.c
+        # Beside a lone MIN, SQLite takes the other columns from the row that has it.
+        first = (fn.MIN(entry.id).alias("entry"), entry.kind, entry.name, entry.address, entry.text, entry.message_id)
+        query = self._tickets.select(ticket.id, ticket.title, *first, fn.COUNT(entry.id).alias("entries"))
+        return list(query.join(self._entries, on=entry.ticket == ticket.id).group_by(ticket.id).order_by(ticket.id))
+
+    def entries(self, ticket: int) -> list[Row]:
+        entry, file = self._entries.c, self._files.c
+        rows = self._entries.select().where(entry.ticket == ticket).order_by(entry.id)
+        files = self._files.select(file.key, file.name)
+        return [{**row, "files": list(files.where(file.entry == row["id"]))} for row in rows]
+
+    def file(self, key: str) -> Row | None:
+        return next(iter(self._files.select().where(self._files.c.key == key)), None)
+
+    def copies(self) -> list[Copy]:
+        entry = self._entries.c
+        query = self._entries.select(entry.gmail_id, entry.digest, entry.ticket).where(entry.kind != AGENT)
+        return [Copy(**row) for row in query]
+
+
+def _insert(table: Any, **values: object) -> int:
+    return int(table.insert({getattr(table.c, name): value for name, value in values.items()}).execute())
