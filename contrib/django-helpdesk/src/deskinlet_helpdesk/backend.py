@@ -17,7 +17,7 @@ from deskinlet_helpdesk import conversations, mentions, queues, tickets
 
 SMTP = "django.core.mail.backends.smtp.EmailBackend"
 
-_inlet = cache(load_inlet)
+the_inlet = cache(load_inlet)
 
 
 class EmailBackend(BaseEmailBackend):  # type: ignore[misc]
@@ -48,7 +48,7 @@ def _stamp(mail: EmailMessage) -> None:
         return
     [(queue, ticket)] = about
     given = {name.lower(): value for name, value in mail.extra_headers.items()}
-    headers = _inlet().reply_headers(
+    headers = the_inlet().reply_headers(
         conversations.id_of(ticket),
         tenant=queues.tenant_of(queue),
         in_reply_to=given.get("in-reply-to") or _last_inbound_id(ticket),

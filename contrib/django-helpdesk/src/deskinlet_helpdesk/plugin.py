@@ -1,6 +1,8 @@
 """The hooks, found by entry point."""
 
-import deskinlet_helpdesk.startup  # noqa: F401  # isort: split
+import deskinlet_helpdesk.startup  # noqa: F401
+
+# isort: split
 
 from collections.abc import Iterator
 from contextlib import contextmanager

@@ -1,0 +1,17 @@
+from helpdesk.models import Ticket
+
+from deskinlet.testing.conformance import Conformance
+from deskinlet_helpdesk import conversations
+from tests.desk import files_of
+
+
+class TestHelpdesk(Conformance):
+    def read_conversations(self):
+        tickets = Ticket.objects.all()
+        return {conversations.id_of(each): [entry.comment for entry in each.followup_set.all()] for each in tickets}
+
+    def read_attachments(self, conversation_id):
+        return list(files_of(conversations.find(conversation_id)).values())
+
+    def delete_conversation(self, conversation_id):
+        conversations.find(conversation_id).delete()

@@ -1,0 +1,183 @@
+"""Outgoing mail, and the answers to it."""
+
+import pytest
+from django.core import mail
+from django.core.mail.backends import locmem
+from django.db import connection
+from django.test import override_settings
+from helpdesk import settings as helpdesk_settings
+from helpdesk.models import Ticket
+from helpdesk.signals import new_ticket_done, update_ticket_done
+
+from deskinlet.testing import deliver
+from deskinlet_helpdesk import backend
+from tests.desk import (
+    COLLEAGUE,
+    CUSTOMER,
+    STRANGER,
+    answer_to,
+    billing,
+    change,
+    letter,
+    old_ticket,
+    on_the_wire,
+    receive,
+    recipients,
+    reply,
+)
+
+TEAM = "team@example.com"
+
+
+def token(sent):
+    return sent.extra_headers.get("X-Deskinlet-Token")
+
+
+@pytest.fixture
+def signals():
+    """Each signal's subject, and whether it was committed by then."""
+    heard = []
+
+    def hear(ticket=None, followup=None, **_):
+        heard.append((ticket or followup, not connection.in_atomic_block))
+
+    for signal in (new_ticket_done, update_ticket_done):
+        signal.connect(hear)
+    yield heard
+    for signal in (new_ticket_done, update_ticket_done):
+        signal.disconnect(hear)
+
+
+@pytest.mark.parametrize("replace_message_id", [True, False])
+def test_whole_exchange_through_gmail_stays_in_one_ticket(inlet, gmail_mailbox, agent, replace_message_id):
+    gmail_mailbox.receive(letter("Printer", Message_ID="<first@example.org>"))
+    assert inlet.jobs.run_once() == 0
+    ticket = Ticket.objects.get()
+
+    [answer] = reply(agent, ticket, new_status=Ticket.CLOSED_STATUS)
+    assert (answer.to, answer.extra_headers["In-Reply-To"]) == ([CUSTOMER], "<first@example.org>")
+    assert "Auto-Submitted" not in answer.extra_headers
+    copy = gmail_mailbox.send(on_the_wire(answer), replace_message_id=replace_message_id)
+    assert inlet.jobs.run_once() == 0
+
+    # From another address and without the tag, so that only the token can place it.
+    seen = inlet.deliveries.list()[0]
+    assert (seen.provider_id, seen.reason) == (copy, "own-message")
+    body = "Still broken.\n\nOn Monday, Support <support@example.com> wrote:\n> Have you tried again?\n"
+    cites = {"In_Reply_To": seen.message_id, "References": answer.extra_headers["References"]}
+    gmail_mailbox.receive(letter("Hello", author="home@example.net", body=body, **cites))
+    assert inlet.jobs.run_once() == 0
+
+    ticket = Ticket.objects.get()
+    assert (ticket.status, inlet.deliveries.list()[0].basis) == (Ticket.REOPENED_STATUS, "token")
+    assert [(each.direction, each.comment) for each in ticket.followup_set.all()] == [
+        ("inbound", "Can you help?"),
+        ("outbound", "Have you tried again?"),
+        ("inbound", "Still broken."),
+    ]
+
+
+def test_people_and_receivers_hear_after_the_commit(inlet, queue, agent, signals):
+    change(queue, new_ticket_cc=f"{TEAM}, {billing().email_address}", enable_notifications_on_email_events=True)
+    ticket = receive(inlet, letter(Cc=COLLEAGUE))
+    assert recipients() == ticket.followup_set.get().email_recipients == [COLLEAGUE, CUSTOMER, TEAM]
+    assert len({token(sent) for sent in mail.outbox} - {None}) == 3
+    assert {sent.extra_headers["Auto-Submitted"] for sent in mail.outbox} == {"auto-replied"}
+
+    change(ticket, assigned_to=agent.user)
+    answer = answer_to(mail.outbox[0], body="<img src=x> & so on")
+    mail.outbox.clear()
+    receive(inlet, answer)
+    assert recipients() == ["agent@example.com", COLLEAGUE, CUSTOMER]
+    assert all("&lt;img src=x&gt; &amp; so on" in sent.alternatives[0].content for sent in mail.outbox)
+    assert signals == [(ticket, True), (ticket.followup_set.last(), True)]
+
+
+def test_imported_mail_is_not_answered(inlet, queue, tmp_path):
+    change(queue, new_ticket_cc=f"{TEAM},{CUSTOMER}", enable_notifications_on_email_events=True)
+    (tmp_path / "old.eml").write_bytes(letter(Cc=COLLEAGUE))
+    inlet.ingest([tmp_path / "old.eml"], source=queue.email_address)
+    assert recipients() == [TEAM]
+
+
+def test_machines_mail_is_announced_to_receivers_only(inlet, queue, signals):
+    change(queue, new_ticket_cc=TEAM)
+    ticket = receive(inlet, letter(Auto_Submitted="auto-replied"))
+    assert (recipients(), signals) == ([], [(ticket, True)])
+
+
+def test_our_mail_that_comes_back_through_an_alias_is_suppressed(inlet, queue):
+    change(queue, enable_notifications_on_email_events=True)
+    receive(inlet, letter(To="alias@example.com"))
+    [looped] = [sent for sent in mail.outbox if sent.to == ["alias@example.com"]]
+    assert deliver(inlet, on_the_wire(looped)).reason == "own-message"
+
+
+def test_autoresponder_that_passes_for_a_person_runs_dry(inlet):
+    ticket = receive(inlet, letter())
+    for _ in range(30):
+        if mail.outbox:
+            assert receive(inlet, answer_to(mail.outbox.pop())) == ticket
+    assert (mail.outbox, ticket.followup_set.count()) == ([], 21)
+
+
+def test_refused_notification_costs_neither_the_ticket_nor_the_others(inlet, queue, signals, monkeypatch):
+    def refuse_customer(self, mails, send=locmem.EmailBackend.send_messages):
+        if mails[0].to == [CUSTOMER]:
+            raise ConnectionRefusedError
+        return send(self, mails)
+
+    monkeypatch.setattr(locmem.EmailBackend, "send_messages", refuse_customer)
+    change(queue, new_ticket_cc=TEAM)
+    delivery = deliver(inlet, letter())
+    assert (delivery.state, delivery.error) == ("stored", "ConnectionRefusedError")
+    assert (recipients(), len(signals)) == ([TEAM], 1)
+
+
+@pytest.mark.parametrize(
+    "template", ["{{ ticket.ticket }} {{ ticket.title }}", "{{ ticket.title }} {{ ticket.ticket }}"]
+)
+def test_tag_in_a_title_gets_nobody_that_tickets_token(inlet, queue, monkeypatch, template):
+    monkeypatch.setattr(helpdesk_settings, "HELPDESK_EMAIL_SUBJECT_TEMPLATE", template + " %(subject)s")
+    change(queue, new_ticket_cc=TEAM)
+    victim = old_ticket(queue)
+    own = receive(inlet, letter("[support-1] Old", author=STRANGER))
+    assert (own != victim, recipients()) == (True, [STRANGER, TEAM])
+    for sent in list(mail.outbox):
+        assert receive(inlet, answer_to(sent, author=sent.to[0])) == own
+
+
+def test_mail_to_anyone_off_the_ticket_goes_out_unstamped(inlet, queue):
+    old_ticket(queue)
+    mail.send_mail("[support-1] Old", "", queue.from_address, [STRANGER])
+    mail.EmailMessage("[support-1] Old", "", queue.from_address, [CUSTOMER], bcc=[STRANGER]).send()
+    mail.send_mail("Your password", "", queue.from_address, [CUSTOMER])
+    mail.send_mail("[support-1] Old", "", queue.from_address, [f"Customer <{CUSTOMER}>"])
+    assert [bool(token(sent)) for sent in mail.outbox] == [False, False, False, True]
+
+
+def test_answer_that_moves_the_ticket_is_stamped(inlet, queue, agent):
+    ticket, other = old_ticket(queue), billing()
+    [sent] = reply(agent, ticket, queue=other.pk)
+    assert receive(inlet, answer_to(sent), source=other.email_address) == ticket
+
+
+def test_tenants_mail_waits_for_its_setting_and_then_threads(inlet, inlet_clock):
+    assert "'support': 'acme' in the Django setting" in deliver(inlet, letter(), tenant="acme").error
+    other = billing()
+    with override_settings(DESKINLET_HELPDESK_TENANTS={"support": "acme"}):
+        inlet_clock.advance(minutes=1)
+        inlet.jobs.run_once()
+        ticket = Ticket.objects.get()
+        assert receive(inlet, answer_to(mail.outbox[0], author=COLLEAGUE)) == ticket
+        assert receive(inlet, answer_to(mail.outbox[0], author=COLLEAGUE), source=other.email_address) != ticket
+
+
+def test_answer_goes_out_and_the_log_says_why_if_the_web_process_lacks_the_keys(inlet, agent, monkeypatch, caplog):
+    ticket = receive(inlet, letter())
+    monkeypatch.delenv("DESKINLET_SECRET_KEYS")
+    backend.the_inlet.cache_clear()
+    [sent] = reply(agent, ticket)
+    assert token(sent) is None
+    assert "DESKINLET_SECRET_KEYS is not set" in caplog.text
+    assert receive(inlet, answer_to(sent, sent.subject)) == ticket
