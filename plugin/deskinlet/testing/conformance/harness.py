@@ -41,12 +41,13 @@ class Harness:
     @pytest.fixture(autouse=True)
     def _prepare(self, inlet: Inlet) -> None:
         self._inlet = inlet
-        inlet.migrate()
         try:
             with inlet.working():
                 pass
         except SetupError as error:
-            fail(f"{error} These checks need real commits: use transactional_db, or the like, in the inlet fixture.")
+            remedy = "If the transaction is the test's, use a fixture that really commits, such as transactional_db."
+            raise pytest.fail.Exception(f"{error} {remedy}", pytrace=False) from None
+        inlet.migrate()
 
     @contextmanager
     def _at_work(self) -> Iterator[None]:

@@ -1,0 +1,38 @@
+"""The how-to pages work as printed. Each project gets the pages' code, and the checks in `readers` that drive it."""
+
+import shutil
+from pathlib import Path
+
+import pytest
+
+from tests.hosts.manual import copy_out, run
+from tests.rig import ROOT
+
+PROJECTS = {
+    "peewee": ["hooks", "testing", "flask", "attachments", "imap-cutover"],
+    "django": ["django"],
+    "sqlalchemy": ["sqlalchemy"],
+}
+
+
+def check(project, reader):
+    shutil.copytree(Path(__file__).parent / "readers" / reader, project, dirs_exist_ok=True)
+    files = [path.name for pattern in ("test_*.py", "check_*.py") for path in sorted(project.glob(pattern))]
+    report = run("python", "-m", "pytest", "-v", "--tb=short", f"--basetemp={project}/tmp", *files, cwd=project)
+    assert "test_conversation_id_is_never_reused PASSED" in report
+
+
+@pytest.mark.parametrize("host", PROJECTS)
+def test_code_of_the_manual_runs_and_its_hosts_conform(host, tmp_path):
+    for page in PROJECTS[host]:
+        copy_out(page, tmp_path)
+    check(tmp_path, host)
+
+
+def test_example_desk_conforms(tmp_path):
+    shutil.copytree(ROOT / "contrib/example-desk/example_desk", tmp_path / "example_desk")
+    check(tmp_path, "example-desk")
+
+
+def test_helpers_for_tests_need_no_pytest():
+    assert run("python", "-c", "import sys, deskinlet.testing; print('pytest' in sys.modules)") == "False\n"
