@@ -1,0 +1,95 @@
+"""Peak resident memory of the real commands, each in a fresh process. The simulator stays in this one."""
+
+import uuid
+from collections.abc import Callable, Iterator
+from contextlib import closing
+from http.client import HTTPConnection
+from subprocess import Popen
+
+from contrib.benchmarks import mails
+from contrib.benchmarks.bench import DATABASES, Bench, Installation, stop
+from contrib.benchmarks.results import Result, expect
+from deskinlet.relay.protocol import ID_HEADER
+
+MB = 10**6
+ATTACHED = 18_265_000  # 25 MB in base64.
+
+
+def large_mail(bench: Bench) -> Iterator[Result]:
+    """The peak on the way to `stored` for a 25 MB mail, less the peak for the same mail with a 1-byte attachment.
+
+    Gmail is `deskinlet worker --once` and files are `deskinlet ingest`.
+    The relay is gunicorn and then `deskinlet worker --once`; the higher of the two counts.
+    """
+    size = len(mails.with_attachment(ATTACHED))
+
+    def peak(way: Callable[[Bench, str, bytes], Installation], database: str, attached: int) -> int:
+        site = way(bench, database, mails.with_attachment(attached))
+        expect("the attachment's size at the host", site.desk.value("SELECT SUM(attached) FROM comment"), attached)
+        return site.peak_bytes()
+
+    for database in DATABASES[: bench.size(2, quick=1)]:
+        for name, way in {"Gmail": _fetched, "the relay": _relayed, "ingest": _ingested}.items():
+            added = peak(way, database, ATTACHED) - peak(way, database, 1)
+            work = f"peak memory added by a 25 MB mail, through {name}, {database}"
+            yield Result(work, added / MB, "its size", size / MB, "MB", at_most=8)
+
+
+def _fetched(bench: Bench, database: str, data: bytes) -> Installation:
+    gmail = bench.gmail()
+    site = Installation(bench, database, **gmail.settings())
+    site.connect(gmail, mails.SUPPORT).receive(data)
+    site.run("worker", "--once")
+    return site
+
+
+def _relayed(bench: Bench, database: str, data: bytes) -> Installation:
+    site = Installation(bench, database)
+    headers = {"Authorization": f"Bearer {site.inlet.branches.add('north')}", ID_HEADER: str(uuid.uuid4())}
+    server, address = site.serve(workers=1)
+    with closing(HTTPConnection(*address, timeout=60)) as connection:
+        connection.request("POST", "/relay", data, headers)
+        expect("the hub's answer", connection.getresponse().status, 200)
+    stop(server)
+    site.peak_bytes()  # Raises if gunicorn's worker noted none.
+    site.run("worker", "--once")
+    return site
+
+
+def _ingested(bench: Bench, database: str, data: bytes) -> Installation:
+    site = Installation(bench, database)
+    (site.folder / "mail.eml").write_bytes(data)
+    site.run("ingest", site.folder / "mail.eml", "--source=files")
+    return site
+
+
+def backlog(bench: Bench) -> Iterator[Result]:
+    """The whole process's peak while it stores 50,000 mails, on SQLite, beside its peak for 500.
+
+    One is `deskinlet worker --once` on a mailbox's history, the other `deskinlet ingest` on an mbox.
+    Nothing is timed, so they run side by side.
+    """
+    many, few = bench.size(50_000, quick=2000), 500
+
+    def from_gmail(size: int) -> tuple[Installation, Popen]:
+        gmail = bench.gmail()
+        site = Installation(bench, "SQLite", **gmail.settings())
+        box = site.connect(gmail, mails.SUPPORT)
+        for number in range(size):
+            box.receive(mails.mail(number), push=False)
+        return site, site.start("deskinlet", "worker", "--once")
+
+    def from_mbox(size: int) -> tuple[Installation, Popen]:
+        site = Installation(bench, "SQLite")
+        mbox = mails.write_mbox(site.folder / "mbox", range(size))
+        return site, site.start("deskinlet", "ingest", mbox, "--source=files")
+
+    def peak(site: Installation, process: Popen, size: int) -> float:
+        site.finish(process)
+        expect("comments", site.desk.count(), size)
+        return site.peak_bytes() / MB
+
+    ways = {"a Gmail backlog": from_gmail, "an mbox": from_mbox}
+    runs = {name: [(*way(size), size) for size in (many, few)] for name, way in ways.items()}
+    for name, (large, small) in runs.items():
+        yield Result(f"peak memory over {name} of {many:,}", peak(*large), f"of {few}", peak(*small), "MB", at_most=1.3)
