@@ -1,0 +1,58 @@
+"""A host that mounts the console, and someone who uses it."""
+
+from bs4 import BeautifulSoup
+from flask import Flask
+
+import deskinlet
+from deskinlet_hostapi import DeadLetter
+
+PREFIX = "/admin/mail"
+
+
+def host_app(rig, authorize=lambda: True, prefix=PREFIX):
+    """With no secret_key, and so no session."""
+    app = Flask("host")
+    app.register_blueprint(deskinlet.web.console(rig.inlet, authorize=authorize), url_prefix=prefix)
+    app.teardown_request(lambda _: rig.desk.close())
+    return app
+
+
+def bury(rig, *mails, reason="refused"):
+    def refuse(message, placement):
+        raise DeadLetter(reason)
+
+    rig.desk.on["store_conversation"] = refuse
+    keys = rig.accept(*mails)
+    rig.work()
+    del rig.desk.on["store_conversation"]
+    return keys
+
+
+class Operator:
+    """Reads pages, follows their links and presses their buttons."""
+
+    def __init__(self, app, prefix=PREFIX):
+        self.client, self.prefix = app.test_client(), prefix
+
+    def open(self, path="/", status=200, **query):
+        return self._show(self.client.get(self.prefix + path, query_string=query), status)
+
+    def follow(self, words):
+        link = next(each for each in self.page.select("a") if words in each.text)
+        return self._show(self.client.get(link["href"]), 200)
+
+    def form(self, label):
+        form = next(each for each in self.page.select("form[method=post]") if each.button.text.startswith(label))
+        return form["action"], {field["name"]: field["value"] for field in form.select("input")}
+
+    def press(self, label, status=200):
+        action, fields = self.form(label)
+        return self._show(self.client.post(action, data=fields, follow_redirects=True), status)
+
+    def texts(self, selector):
+        return [" ".join(each.text.split()) for each in self.page.select(selector)]
+
+    def _show(self, response, status):
+        assert response.status_code == status, response.text
+        self.response, self.page = response, BeautifulSoup(response.text, "html.parser")
+        return " ".join(self.page.text.split())
