@@ -50,9 +50,9 @@ def queue(migrated):
 
 @pytest.fixture
 def inlet(queue, gmail, inlet_clock):
-    from deskinlet_helpdesk import backend
+    from deskinlet_helpdesk import stamps
 
-    backend.the_inlet.cache_clear()  # Each test has its own key.
+    stamps.the_inlet.cache_clear()  # Each test has its own key.
     inlet = deskinlet.Inlet.from_env(clock=inlet_clock)
     inlet.migrate()
     return inlet

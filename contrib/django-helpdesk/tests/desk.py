@@ -80,9 +80,11 @@ def ccs(ticket):
     return sorted(cc.email for cc in ticket.ticketcc_set.all())
 
 
-def files_of(ticket):
-    found = {}
+def each_file(ticket):
     for row in FollowUpAttachment.objects.filter(followup__ticket=ticket):
         with row.file.open("rb") as file:
-            found[row.filename] = file.read()
-    return found
+            yield row.filename, file.read()
+
+
+def files_of(ticket):
+    return dict(each_file(ticket))

@@ -2,7 +2,7 @@ from helpdesk.models import Ticket
 
 from deskinlet.testing.conformance import Conformance
 from deskinlet_helpdesk import conversations
-from tests.desk import files_of
+from tests.desk import each_file
 
 
 class TestHelpdesk(Conformance):
@@ -11,7 +11,7 @@ class TestHelpdesk(Conformance):
         return {conversations.id_of(each): [entry.comment for entry in each.followup_set.all()] for each in tickets}
 
     def read_attachments(self, conversation_id):
-        return list(files_of(conversations.find(conversation_id)).values())
+        return [data for _, data in each_file(conversations.find(conversation_id))]
 
     def delete_conversation(self, conversation_id):
         conversations.find(conversation_id).delete()

@@ -10,7 +10,7 @@ from helpdesk.models import Ticket
 from helpdesk.signals import new_ticket_done, update_ticket_done
 
 from deskinlet.testing import deliver
-from deskinlet_helpdesk import backend
+from deskinlet_helpdesk import stamps
 from tests.desk import (
     COLLEAGUE,
     CUSTOMER,
@@ -137,13 +137,15 @@ def test_refused_notification_costs_neither_the_ticket_nor_the_others(inlet, que
 @pytest.mark.parametrize(
     "template", ["{{ ticket.ticket }} {{ ticket.title }}", "{{ ticket.title }} {{ ticket.ticket }}"]
 )
-def test_tag_in_a_title_gets_nobody_that_tickets_token(inlet, queue, monkeypatch, template):
+def test_tag_in_a_title_gets_nobody_that_tickets_token(inlet, queue, agent, monkeypatch, template):
     monkeypatch.setattr(helpdesk_settings, "HELPDESK_EMAIL_SUBJECT_TEMPLATE", template + " %(subject)s")
-    change(queue, new_ticket_cc=TEAM)
+    change(queue, updated_ticket_cc=TEAM)
     victim = old_ticket(queue)
     own = receive(inlet, letter("[support-1] Old", author=STRANGER))
-    assert (own != victim, recipients()) == (True, [STRANGER, TEAM])
-    for sent in list(mail.outbox):
+    assert own != victim
+    sent_out = [*mail.outbox, *reply(agent, own)]
+    assert [sent.to for sent in sent_out] == [[STRANGER], [TEAM]] * 2
+    for sent in sent_out:
         assert receive(inlet, answer_to(sent, author=sent.to[0])) == own
 
 
@@ -176,8 +178,14 @@ def test_tenants_mail_waits_for_its_setting_and_then_threads(inlet, inlet_clock)
 def test_answer_goes_out_and_the_log_says_why_if_the_web_process_lacks_the_keys(inlet, agent, monkeypatch, caplog):
     ticket = receive(inlet, letter())
     monkeypatch.delenv("DESKINLET_SECRET_KEYS")
-    backend.the_inlet.cache_clear()
+    stamps.the_inlet.cache_clear()
     [sent] = reply(agent, ticket)
     assert token(sent) is None
     assert "DESKINLET_SECRET_KEYS is not set" in caplog.text
     assert receive(inlet, answer_to(sent, sent.subject)) == ticket
+
+
+def test_notifications_carry_tokens_even_without_the_wrapper(inlet):
+    with override_settings(EMAIL_BACKEND="django.core.mail.backends.locmem.EmailBackend"):
+        ticket = receive(inlet, letter())
+    assert receive(inlet, answer_to(mail.outbox[0], author=COLLEAGUE)) == ticket

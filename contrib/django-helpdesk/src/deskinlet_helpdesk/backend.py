@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 from email.utils import getaddresses
-from functools import cache
 from typing import Any
 
 from django.conf import settings
@@ -10,14 +9,9 @@ from django.core.mail import EmailMessage, get_connection
 from django.core.mail.backends.base import BaseEmailBackend
 from helpdesk.models import Queue, Ticket
 
-from deskinlet import log
-from deskinlet.errors import SetupError
-from deskinlet.inlet import load_inlet
-from deskinlet_helpdesk import conversations, mentions, queues, tickets
+from deskinlet_helpdesk import conversations, mentions, queues, stamps, tickets
 
 SMTP = "django.core.mail.backends.smtp.EmailBackend"
-
-the_inlet = cache(load_inlet)
 
 
 class EmailBackend(BaseEmailBackend):  # type: ignore[misc]
@@ -34,11 +28,8 @@ class EmailBackend(BaseEmailBackend):  # type: ignore[misc]
 
     def send_messages(self, email_messages: Sequence[EmailMessage]) -> object:
         for mail in email_messages:
-            try:
+            if "X-Deskinlet-Token" not in mail.extra_headers:
                 _stamp(mail)
-            except SetupError as error:
-                # The customer still gets the answer, and its tag still brings a reply back.
-                log.error("mail-not-stamped", **log.outline(error))
         return self._real.send_messages(email_messages)
 
 
@@ -48,12 +39,8 @@ def _stamp(mail: EmailMessage) -> None:
         return
     [(queue, ticket)] = about
     given = {name.lower(): value for name, value in mail.extra_headers.items()}
-    headers = the_inlet().reply_headers(
-        conversations.id_of(ticket),
-        tenant=queues.tenant_of(queue),
-        in_reply_to=given.get("in-reply-to") or _last_inbound_id(ticket),
-        references=[given.get("references") or ""],
-    )
+    in_reply_to = given.get("in-reply-to") or _last_inbound_id(ticket)
+    headers = stamps.reply_headers(ticket, queue, in_reply_to, given.get("references") or "")
     # A new dict, because django-helpdesk shares one between all the mails of an update.
     replaced = {name.lower() for name in headers}
     mail.extra_headers = {name: value for name, value in mail.extra_headers.items() if name.lower() not in replaced}

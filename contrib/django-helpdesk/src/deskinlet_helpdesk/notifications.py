@@ -9,29 +9,28 @@ from helpdesk.models import FollowUp, Ticket
 from helpdesk.signals import new_ticket_done, update_ticket_done
 from helpdesk.templated_email import send_templated_mail
 
-from deskinlet_helpdesk import queues, tickets
-from deskinlet_hostapi import InboundMessage, Stored
+from deskinlet_helpdesk import queues, stamps, tickets
+from deskinlet_hostapi import InboundMessage
 
 AUTOMATIC = {"Auto-Submitted": "auto-replied", "X-Auto-Response-Suppress": "All", "Precedence": "auto_reply"}
 # The name under which django-helpdesk's importer sends its signals, so that receivers need no change.
 SENDER = "create_object_from_email_message"
 
 
-def announce(message: InboundMessage, stored: Stored) -> None:
-    followup = FollowUp.objects.select_related("ticket__queue").get(pk=stored.entry_id)
+def announce(message: InboundMessage, followup: FollowUp, *, created: bool) -> None:
     try:
         # Even an Agent's address may have an autoresponder, so a machine's mail sets off none.
         if tickets.is_from_a_person(message) and not message.rate_capped:
-            _notify(followup, message, stored.created)
+            _notify(followup, message, created)
     finally:
-        if stored.created:
+        if created:
             new_ticket_done.send(sender=SENDER, ticket=followup.ticket)
         else:
             update_ticket_done.send(sender=SENDER, followup=followup)
 
 
 def _notify(followup: FollowUp, message: InboundMessage, created: bool) -> None:
-    ticket = followup.ticket
+    ticket, queue = followup.ticket, followup.ticket.queue
     if not (wanted := list(_audience(ticket, created, outsiders=message.may_auto_reply))):
         return
     passed = queues.addresses()
@@ -40,19 +39,19 @@ def _notify(followup: FollowUp, message: InboundMessage, created: bool) -> None:
     context = safe_template_context(ticket)
     # django-helpdesk puts the comment in its HTML part unescaped, and makes a <br> of each CRLF.
     context["comment"] = mark_safe(html.escape(followup.comment, quote=False).replace("\n", "\r\n"))
-    headers = AUTOMATIC | ({} if followup.message_id == tickets.NO_MESSAGE_ID else {"In-Reply-To": followup.message_id})
+    in_reply_to = None if followup.message_id == tickets.NO_MESSAGE_ID else followup.message_id
 
     sent, failures = [], []
     for address, template in wanted:
-        if address.lower() not in passed:
-            passed.add(address.lower())
-            try:
-                if send_templated_mail(
-                    template, dict(context), [address], ticket.queue.from_address, extra_headers=dict(headers)
-                ):
-                    sent.append(address)
-            except Exception as error:  # One refused address must not cost the others their mail.
-                failures.append(error)
+        if address.lower() in passed:
+            continue
+        passed.add(address.lower())
+        headers = AUTOMATIC | stamps.reply_headers(ticket, queue, in_reply_to)
+        try:
+            if send_templated_mail(template, dict(context), [address], queue.from_address, extra_headers=headers):
+                sent.append(address)
+        except Exception as error:  # One refused address must not cost the others their mail.
+            failures.append(error)
     followup.email_recipients = sorted(sent)
     FollowUp.objects.filter(pk=followup.pk).update(email_recipients=followup.email_recipients)
     if failures:

@@ -9,7 +9,7 @@ from contextlib import contextmanager
 
 from django.db import connections, reset_queries, router
 from helpdesk import settings as helpdesk_settings
-from helpdesk.models import Ticket
+from helpdesk.models import Queue, Ticket
 
 import deskinlet.bridges
 from deskinlet_helpdesk import conversations, files, mentions, notifications, queues, tickets
@@ -33,7 +33,7 @@ def host_context() -> Iterator[None]:
 
 @hookimpl
 def decide_threading(message: InboundMessage, suggested: Placement) -> Placement | Suppress | None:
-    queue = queues.for_source(message.source)
+    queue = queues.for_source(message.source, Queue.objects.only("slug"))
     if queues.ignores(queue, message.author.address):
         return Suppress("ignore-rule")
     if suggested.conversation_id is None and (ticket := mentions.mentioned_ticket(message)):
@@ -54,8 +54,8 @@ def store_conversation(message: InboundMessage, placement: Placement) -> Stored:
 
 
 @hookimpl
-def after_stored(message: InboundMessage, stored: Stored) -> None:
-    notifications.announce(message, stored)
+def after_stored(message: InboundMessage, stored: tickets.Filed) -> None:
+    notifications.announce(message, stored.followup, created=stored.created)
 
 
 def _tidy_connections() -> None:

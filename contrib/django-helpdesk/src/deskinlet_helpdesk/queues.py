@@ -1,17 +1,17 @@
 """Which Queue takes a source's mail, and what that Queue says about it."""
 
 from django.conf import settings
-from django.db.models import Q
+from django.db.models import QuerySet
 from helpdesk.models import IgnoreEmail, Queue
 
 from deskinlet_hostapi import Source, TryLater
 
 
-def for_source(source: Source) -> Queue:
+def for_source(source: Source, among: QuerySet) -> Queue:
     """Without exactly one, the source waits: a guess could show its mail to the wrong Agents."""
     # A relay branch's name cannot be an address.
     field, label = ("email_address", "e-mail address") if "@" in source.name else ("slug", "slug")
-    found = list(Queue.objects.filter(**{f"{field}__iexact": source.name}))
+    found = list(among.filter(**{f"{field}__iexact": source.name}).order_by())
     if not found:
         raise TryLater(f"No Queue has the {label} {source.name}. Give it to one, and this mail will follow.")
     if len(found) > 1:
@@ -35,13 +35,13 @@ def ignores(queue: Queue, address: str) -> bool:
     """As IgnoreEmail.test, but in any letter case, and without raising where a rule or a sender has no @."""
     local, _, domain = address.lower().rpartition("@")
     matching = {address.lower(), f"*@{domain}", f"{local}@*", "*@*"}
-    rules = IgnoreEmail.objects.filter(Q(queues=queue) | Q(queues__isnull=True))
-    return any(rule.lower() in matching for rule in rules.values_list("email_address", flat=True))
+    rules = IgnoreEmail.objects.values_list("email_address", "queues")
+    return any(rule.lower() in matching and queue_id in (None, queue.pk) for rule, queue_id in rules)
 
 
 def addresses() -> set[str]:
     """Every Queue's own address. Mail to one would come straight back."""
-    return {address.lower() for address in Queue.objects.values_list("email_address", flat=True) if address}
+    return {address.lower() for address in Queue.objects.order_by().values_list("email_address", flat=True) if address}
 
 
 def listed(field: str | None) -> list[str]:

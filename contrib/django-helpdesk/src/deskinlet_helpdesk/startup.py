@@ -2,6 +2,7 @@
 
 import os
 import sys
+from pathlib import Path
 
 import django
 from django.apps import apps
@@ -12,7 +13,7 @@ from deskinlet.errors import SetupError
 if not apps.loading:
     if not (settings.configured or os.environ.get("DJANGO_SETTINGS_MODULE")):
         raise SetupError("Set DJANGO_SETTINGS_MODULE to your helpdesk's settings, such as mysite.settings.")
-    sys.path.append(".")  # Find the project where manage.py would.
+    sys.path.insert(0, str(Path.cwd()))  # Find the project where manage.py would.
     try:
         django.setup()
     except ModuleNotFoundError as error:

@@ -1,9 +1,11 @@
 """Writes one mail into django-helpdesk's models."""
 
+from dataclasses import dataclass, field
+
 from django.contrib.auth import get_user_model
 from django.utils.translation import gettext as _
 from helpdesk import settings as helpdesk_settings
-from helpdesk.models import FollowUp, Ticket
+from helpdesk.models import FollowUp, Queue, Ticket
 
 from deskinlet_helpdesk import comments, conversations, files, queues
 from deskinlet_hostapi import InboundMessage, Placement, Stored
@@ -15,7 +17,14 @@ NO_MESSAGE_ID = "<none@deskinlet.invalid>"
 URGENT = {"high", "important", "1", "urgent"}
 
 
-def store(message: InboundMessage, placement: Placement) -> Stored:
+@dataclass(frozen=True, kw_only=True)
+class Filed(Stored):
+    """Hands the rows on to `after_stored`, which would otherwise read them again."""
+
+    followup: FollowUp = field(repr=False)
+
+
+def store(message: InboundMessage, placement: Placement) -> Filed:
     # Locked, because saving a follow-up writes the whole ticket back, over an Agent's change.
     found = conversations.find(placement.conversation_id, lock=True)
     comment = comments.write(message, opens=not found, title_is_cut=not found and len(message.subject) > MAX_TITLE)
@@ -25,7 +34,7 @@ def store(message: InboundMessage, placement: Placement) -> Stored:
         for attachment in (*message.attachments, *files.bodies(message, whole_text=not comment.whole)):
             files.attach(followup, attachment)
     _add_ccs(ticket, message, placement if found else None)
-    return Stored(conversations.id_of(ticket), created=found is None, entry_id=str(followup.pk))
+    return Filed(conversations.id_of(ticket), created=found is None, entry_id=str(followup.pk), followup=followup)
 
 
 def is_from_a_person(message: InboundMessage) -> bool:
@@ -36,7 +45,7 @@ def _open(message: InboundMessage, description: str) -> Ticket:
     submitter = message.reply_address.address
     urgent = URGENT & {message.headers.get(name, "").lower() for name in ("Priority", "Importance")}
     return Ticket.objects.create(
-        queue=queues.for_source(message.source),
+        queue=queues.for_source(message.source, Queue.objects.all()),
         title=message.subject or _("Comment from e-mail"),
         description=description,
         submitter_email=submitter if conversations.is_usable(submitter) else None,

@@ -1,0 +1,23 @@
+"""Reply tokens for a ticket's outgoing mail."""
+
+from functools import cache
+
+from helpdesk.models import Queue, Ticket
+
+from deskinlet import log
+from deskinlet.errors import SetupError
+from deskinlet.inlet import load_inlet
+from deskinlet_helpdesk import conversations, queues
+
+the_inlet = cache(load_inlet)
+
+
+def reply_headers(ticket: Ticket, queue: Queue, in_reply_to: str | None, references: str = "") -> dict[str, str]:
+    """`queue` is where the answer will arrive."""
+    conversation, tenant = conversations.id_of(ticket), queues.tenant_of(queue)
+    try:
+        return the_inlet().reply_headers(conversation, tenant=tenant, in_reply_to=in_reply_to, references=[references])
+    except SetupError as error:
+        # The customer still gets the mail, and its tag still brings an answer back.
+        log.error("mail-not-stamped", **log.outline(error))
+        return {}
