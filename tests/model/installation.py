@@ -1,0 +1,183 @@
+"""One run of the model: two mailboxes, a branch, a host, some workers, and the truth to hold them to."""
+
+import re
+from collections import Counter
+from contextlib import ExitStack, closing
+from datetime import UTC, datetime
+from hashlib import sha256
+
+from playhouse import db_url
+
+from deskinlet.testing import GmailSimulator, ManualClock
+from deskinlet_hostapi import DeadLetter, Suppress, TryLater
+from tests.letters import letter
+from tests.model import truth
+from tests.model.truth import Conversation, Mail, fate_of
+from tests.model.workers import Worker
+from tests.rig import Rig
+
+MAILBOXES = ("support@example.com", "sales@example.com")
+BRANCH = "north"
+START = datetime(2026, 1, 5, tzinfo=UTC)
+LONGEST_RETRY_MINUTES = 15
+
+
+def drain(jobs):
+    return jobs.drain()
+
+
+class Installation:
+    def __init__(self, url, quirks, settings):
+        self.mails, self.conversations, self.workers = [], [], []
+        self.struck, self.notified = Counter(), Counter()
+        self.host_fault = self.host_mended = None
+        self.clock = ManualClock(START)
+        self._stack = ExitStack()
+        self.gmail = self._stack.enter_context(GmailSimulator(self.clock))
+        self.gmail.quirks = quirks
+        _empty(url)
+        self.rig = rig = Rig("peewee", url, self.gmail.settings() | settings, self.clock, self.gmail)
+        self._stack.callback(rig.close)
+        rig.desk.create_tables()
+        _unsynced(rig)
+        rig.inlet.migrate()
+        self.boxes = {address: self._connect(address) for address in MAILBOXES}
+        self._token = rig.inlet.branches.add(BRANCH)
+
+    def close(self):
+        with self._stack:
+            for worker in self.workers:
+                worker.close()
+                worker.rig.close()
+
+    def idle_worker(self):
+        for worker in self.workers:
+            if not (worker.stalled or worker.dead):
+                return worker
+        self.workers.append(Worker(_unsynced(self.rig.twin()), self._hook, self.struck))
+        return self.workers[-1]
+
+    def stalled(self):
+        return [worker for worker in self.workers if worker.stalled]
+
+    def deliveries(self):
+        return {(each.source, each.provider_id): each for each in self.rig.deliveries.list()}
+
+    def begin_conversation(self, source):
+        self.conversations.append(Conversation(source, f"customer{len(self.conversations)}@example.org"))
+        return self.conversations[-1]
+
+    def write(self, conversation, kind, **headers):
+        """The next mail of a conversation. It has no id until it is sent."""
+        subject = f"{kind}-{len(self.mails)}"
+        desk = conversation.source if conversation.source in MAILBOXES else MAILBOXES[0]
+        ours = kind in ("sent", "scheduled", "draft")
+        author, to = (desk, conversation.customer) if ours else (conversation.customer, desk)
+        if len(self.mails) % 3 == 0:
+            headers["Content_Disposition"] = "attachment; filename=note.txt"
+        data = letter(subject, author=author, to=to, id=subject, cites=conversation.cited, **headers)
+        if not ours:
+            conversation.cited.append(subject)
+        self.mails.append(Mail(subject, conversation, kind, data, sha256(data).hexdigest()))
+        return self.mails[-1]
+
+    def relay(self, mail):
+        headers = {"Authorization": f"Bearer {self._token}", "Delivery-Id": mail.id}
+        assert self.rig.web.post("/relay", headers=headers, data=mail.data).status_code == 200
+
+    def mark_gap(self, address):
+        for mail in self.mails:
+            mail.in_gap |= mail.conversation.source == address
+
+    def check(self):
+        deliveries = self.deliveries()
+        cursors = {mailbox.address: int(mailbox.cursor) for mailbox in self.rig.mailboxes.list()}
+        for mail in self.mails:
+            if mail.added_in and not mail.passed and mail.added_in <= cursors[mail.conversation.source]:
+                delivery = deliveries.get(mail.place)
+                truth.check_cursor(mail, delivery and self.rig.deliveries.show(delivery.key))
+                mail.passed = True
+        truth.check_host(self.mails, deliveries, self.rig.desk.comments())
+        assert set(self.notified.values()) <= {1}, "after_stored ran twice."
+
+    def settle(self):
+        """End every fault, do what the alerts ask for and no more, and see each mail to its fate."""
+        self.gmail.heal()
+        self.host_fault = None
+        for worker in self.stalled():
+            worker.wake()
+            self.check()
+        for mailbox in self.rig.mailboxes.list():
+            if mailbox.reason == "operator":
+                self.rig.mailboxes.resume(mailbox.address)
+        self._work_until_quiet()
+
+        deliveries = self.deliveries()
+        for mail in self.mails:
+            delivery = deliveries.get(mail.place)
+            assert delivery or mail.deleted or not mail.added_in, f"Only an audit would find {mail}."
+            if fate_of(delivery) == "dead":
+                truth.check_death(mail, self.rig.deliveries.show(delivery.key), self.struck.total())
+            if delivery and delivery.size is not None:
+                assert _but_for_id(self.rig.deliveries.export(delivery.key)) == _but_for_id(mail.data)
+
+        self.host_mended = True
+        self.rig.deliveries.retry_all()
+        self.clock.advance(days=1)  # For the daily audit.
+        self._work_until_quiet()
+        deliveries = self.deliveries()
+        for mail in self.mails:
+            assert fate_of(deliveries.get(mail.place)) in mail.fates(), (mail, deliveries.get(mail.place))
+
+    def _connect(self, address):
+        """By consent, since loading a service account's key would take a third of each run."""
+        box, mailboxes = self.gmail.mailbox(address), self.rig.mailboxes
+        asked = mailboxes.authorization_url(address, redirect_uri="http://127.0.0.1/connected")
+        mailboxes.connect(callback_url=self.gmail.consent(asked.url, address), state=asked.state)
+        self.rig.work()
+        return box
+
+    def _work_until_quiet(self):
+        """Nothing is pushed any more, so the polls must do."""
+        for turn in range(12):
+            self.clock.advance(minutes=LONGEST_RETRY_MINUTES)
+            self.idle_worker().start(drain)
+            self.check()
+            expired = [each.address for each in self.rig.mailboxes.list() if each.reason == "cursor-expired"]
+            for address in expired:
+                self.mark_gap(address)
+                self.rig.mailboxes.rebaseline(address, wait=False)
+            waiting = [each for each in self.deliveries().values() if each.state in ("listed", "accepted")]
+            synced = all(each.synced_through == self.clock.now() for each in self.rig.mailboxes.list())
+            if turn and synced and not (expired or waiting):
+                return
+        raise AssertionError(f"Three quiet hours did not settle {waiting} in {self.rig.mailboxes.list()}.")
+
+    def _hook(self, hook, message):
+        if hook == "after_stored":
+            self.notified[message.key] += 1
+        if self.host_fault == (hook, "raise"):
+            raise RuntimeError("The host is broken.")
+        if self.host_fault == (hook, "try-later"):
+            raise TryLater("The host is busy.")
+        if hook == "store_conversation" and message.subject.startswith("poison") and not self.host_mended:
+            raise DeadLetter("poison")
+        return Suppress("vetoed") if hook == "decide_threading" and message.subject.startswith("vetoed") else None
+
+
+def _but_for_id(data):
+    """Gmail replaces the Message-ID of what it sends."""
+    return re.sub(rb"(?im)^Message-ID:.*\n", b"", data)
+
+
+def _unsynced(rig):
+    """Workers die here, but the machine does not."""
+    if rig.url.startswith("sqlite"):
+        rig.desk.db.pragma("synchronous", "off", permanent=True)
+    return rig
+
+
+def _empty(url):
+    with closing(db_url.connect(url)) as database, database.atomic():
+        for table in database.get_tables():
+            database.execute_sql(f"DROP TABLE {table}")

@@ -1,0 +1,304 @@
+"""All that may happen to an installation, in any order."""
+
+import sys
+from contextlib import suppress
+from datetime import timedelta
+
+from hypothesis import strategies as st
+from hypothesis.stateful import RuleBasedStateMachine, initialize, invariant, precondition, rule
+
+from deskinlet.errors import DeskinletError
+from deskinlet.jobs.queue import Job
+from deskinlet.testing.simulator.faults import TRANSIENT
+from deskinlet.testing.simulator.quirks import Quirks
+from tests.model.installation import BRANCH, MAILBOXES, START, Installation, drain
+from tests.model.workers import FATES, HOOKS, PLACES, Mishap
+from tests.rig import LEASE
+
+SWITCHES = (
+    "empty_history_pages head_moves_between_pages lagging_head_runs_ahead repeat_history_ids send_as_label_event "
+    "unspam_adds_message ids_shared_across_mailboxes scheduled_future_date scheduled_send_changes_id "
+    "inclusive_search_bounds offset_page_tokens renewal_needs_stop one_push_per_second sliding_quota_window"
+)
+quirks = st.builds(
+    Quirks,
+    history_labels=st.sampled_from(["then", "now", "absent"]),
+    history_page_size=st.sampled_from([500, 1, 2, 3]),
+    list_page_size=st.sampled_from([500, 2, 5]),
+    history_lag=st.sampled_from([0, 0, 0, 3]),
+    scheduled_labels=st.sampled_from([(), ("SCHEDULED",)]),
+    **dict.fromkeys(SWITCHES.split(), st.booleans()),
+)
+settings = st.fixed_dictionaries(
+    {
+        "auto_rebaseline_hours": st.sampled_from([0, 24]),
+        "retention_days": st.sampled_from([30, 0]),
+        "gmail_units_per_minute": st.sampled_from([6000, 6000, 600]),
+    }
+)
+
+# Most of the mail goes to one mailbox, so that the moves meet there.
+addresses = st.sampled_from([MAILBOXES[0]] * 4 + [MAILBOXES[1]])
+picks = st.integers(0, 7)
+paces = st.sampled_from([0, 0.05, 0.3])
+seldom = st.sampled_from([False] * 5 + [True])
+kinds = st.sampled_from(["customer"] * 8 + ["vetoed", "poison"])
+
+
+def one_slice(kind, source_id):
+    def task(jobs):
+        return jobs.run_logged(Job(kind, source_id)) is None
+
+    task.__name__ = task.__qualname__ = f"{kind}_{source_id}"
+    return task
+
+
+# Hints come twice and late, so any job may run at any time.
+tasks = st.sampled_from([drain] * 3 + [one_slice("reconcile", 1), one_slice("deliver", 1), one_slice("deliver", 3)])
+
+
+def mishaps(*fates):
+    def at(place):
+        steps = range(20 if place in ("read", "write") else 6)
+        return st.builds(Mishap, st.sampled_from(fates), st.just(place), st.sampled_from(steps))
+
+    return st.one_of(*map(at, PLACES))
+
+
+def newest(items, pick):
+    """One of them, counted from the end, or none."""
+    return [items[-1 - pick % len(items)]] if items else []
+
+
+class Moves(RuleBasedStateMachine):
+    def __init__(self, url, seen):
+        """`seen` counts what the runs came across."""
+        super().__init__()
+        self.url, self.seen, self.site = url, seen, None
+
+    @initialize(quirks=quirks, settings=settings)
+    def install(self, quirks, settings):
+        self.site = site = Installation(self.url, quirks, settings)
+        self.rig, self.gmail, self.clock = site.rig, site.gmail, site.clock
+
+    @invariant()
+    def nothing_is_passed_over_doubled_or_misplaced(self):
+        self.site.check()
+
+    def teardown(self):
+        if not self.site:
+            return
+        try:
+            if sys.exception() is None:
+                self.site.settle()
+                self.seen.update(self.site.struck)
+                self.seen.update(each.state for each in self.site.deliveries().values())
+        finally:
+            self.site.close()
+
+    # Mail
+
+    @rule(
+        source=addresses | st.just(BRANCH) | addresses,
+        letters=st.lists(st.tuples(kinds, st.none() | picks | picks, seldom, seldom), min_size=1, max_size=4),
+    )
+    def mail_arrives(self, source, letters):
+        for kind, pick, spam, untold in letters:
+            mail = self.site.write(self._conversation(source, pick), kind)
+            if source == BRANCH:
+                self.site.relay(mail)
+                continue
+            box, mail.junk = self.site.boxes[source], spam
+            mail.id = box.receive(mail.data, labels=["SPAM" if spam else "INBOX"], in_history=not untold)
+            if not untold:
+                self._told(mail)
+
+    @rule(pick=picks)
+    def branch_sends_again(self, pick):
+        for mail in newest([mail for mail in self.site.mails if mail.conversation.source == BRANCH], pick):
+            self.site.relay(mail)
+
+    @rule(address=addresses, pick=picks, kind=st.sampled_from(["sent", "draft", "scheduled"]))
+    def agent_writes(self, address, pick, kind):
+        box, mail = self.site.boxes[address], self.site.write(self._conversation(address, pick), kind)
+        if kind == "sent":
+            mail.id = box.send(mail.data)
+            self._told(mail)
+        elif kind == "draft":
+            mail.id = box.save_draft(mail.data)
+        else:
+            mail.id = box.schedule(mail.data, self.clock.now() + timedelta(hours=1))
+
+    @precondition(lambda self: self._in_gmail("scheduled"))
+    @rule(pick=picks)
+    def scheduled_mail_goes_out(self, pick):
+        for mail in newest(self._in_gmail("scheduled"), pick):
+            mail.id, mail.kind = self._box(mail).send_scheduled(mail.id), "sent"
+
+    @rule(pick=picks, folder=st.sampled_from(["SPAM", "TRASH"]), untold=seldom)
+    def owner_moves_mail_into_or_out_of_junk(self, pick, folder, untold):
+        mails = self._in_gmail("customer")
+        for mail in newest(sorted(mails, key=lambda mail: mail.junk), pick // 2):
+            label = "INBOX" if mail.junk else folder
+            self._box(mail).relabel(mail.id, [label], {"INBOX", "SPAM", "TRASH"} - {label}, in_history=not untold)
+            mail.junk = not mail.junk
+
+    @rule(pick=picks)
+    def owner_deletes_mail(self, pick):
+        for mail in newest(self._in_gmail("customer", "draft", "sent"), pick):
+            self._box(mail).delete(mail.id)
+            mail.deleted = True
+
+    # Pushes and time. A push is late for as long as this move is not made.
+
+    @rule(copies=st.sampled_from([1, 2, 0]))
+    def pushes_arrive(self, copies):
+        for push in self.gmail.pushes[::-1] * copies:
+            assert self.rig.post(push.headers, push.body).status_code == 204
+        self.gmail.pushes.clear()
+
+    @rule(seconds=st.sampled_from([1, 5, 11, 61, LEASE + 1, 301, 901, 4000]))
+    def time_passes(self, seconds):
+        self.clock.advance(seconds)
+
+    # Only the audit finds what history never told, and it looks back seven days.
+    @precondition(lambda self: self.clock.now() < START + timedelta(days=2))
+    @rule(hours=st.sampled_from([25, 73]))
+    def days_pass(self, hours):
+        self.clock.advance(hours=hours)
+
+    # Workers
+
+    @rule(task=tasks, pace=paces, pushed=st.booleans())
+    def worker_works(self, task, pace, pushed):
+        if pushed:
+            self.rig.push()
+        self.site.idle_worker().start(task, None, pace)
+
+    @precondition(lambda self: len(self.site.stalled()) < 3)
+    @rule(address=addresses, task=tasks, stall=mishaps("stall"), pace=paces, pick=picks)
+    def worker_stalls(self, address, task, stall, pace, pick):
+        self._make_work(address, pick, task)
+        self.site.idle_worker().start(task, stall, pace)
+
+    @rule(address=addresses, task=tasks, deaths=st.lists(mishaps("die"), min_size=1, max_size=6), pick=picks)
+    def workers_die_one_after_another(self, address, task, deaths, pick):
+        self._make_work(address, pick, task)
+        for position, death in enumerate(deaths):
+            self.clock.advance(LEASE + 1 if position else 0)
+            self.site.idle_worker().start(task, death)
+            self.site.check()
+
+    @rule(address=addresses, task=tasks, error=mishaps("error"), pace=paces, pick=picks)
+    def worker_loses_the_database(self, address, task, error, pace, pick):
+        self._make_work(address, pick, task)
+        self.site.idle_worker().start(task, error, pace)
+
+    @precondition(lambda self: len(self.site.stalled()) < 2)
+    @rule(
+        pick=picks,
+        tasks=st.tuples(tasks, tasks),
+        stall=mishaps("stall"),
+        mishap=st.none() | mishaps(*FATES),
+        pace=paces,
+    )
+    def worker_stalls_past_its_lease_and_is_overtaken(self, pick, tasks, stall, mishap, pace):
+        self._make_work(MAILBOXES[0], pick, tasks[0])
+        sleeper = self.site.idle_worker()
+        sleeper.start(tasks[0], stall)
+        self.clock.advance(LEASE + 1)
+        self.site.idle_worker().start(tasks[1], mishap, pace)
+        self.site.check()
+        if sleeper.stalled:
+            sleeper.wake()
+
+    @precondition(lambda self: self.site.stalled())
+    @rule(pick=picks, killed=seldom)
+    def stalled_worker_wakes_or_is_killed(self, pick, killed):
+        for worker in newest(self.site.stalled(), pick):
+            worker.dead = killed
+            worker.wake()
+
+    # Faults
+
+    @rule(
+        method=st.sampled_from(["messages.get", "messages.get", "history.list", "messages.list", "watch"]),
+        fault=st.sampled_from([*TRANSIENT, "rate-limit-403", "rate-limit-429", "daily-limit"]),
+        times=st.sampled_from([1, 2, 5, None]),
+        after=st.integers(0, 2),
+    )
+    def gmail_fails(self, method, fault, times, after):
+        self.gmail.fail(method, fault, times=times, after=after)
+
+    @rule(pick=picks, seconds=st.sampled_from([5, 600]))
+    def gmail_denies_having_a_mail(self, pick, seconds):
+        for mail in newest(self._in_gmail("customer"), pick):
+            self._box(mail).hide(mail.id, seconds)
+
+    @rule(address=addresses)
+    def cursor_expires(self, address):
+        self.site.boxes[address].expire_history()
+        self.site.mark_gap(address)
+
+    @rule(hook=st.sampled_from(HOOKS), how=st.sampled_from(["raise", "try-later"]))
+    def host_fails(self, hook, how):
+        self.site.host_fault = hook, how
+
+    @rule()
+    def faults_end(self):
+        self.gmail.heal()
+        self.site.host_fault = None
+
+    # Operators. A command may be refused, but must do no harm.
+
+    @rule(pick=picks, command=st.sampled_from(["retry", "retry", "release", "release", "discard"]))
+    def operator_mends_a_delivery(self, pick, command):
+        deliveries = self.site.deliveries()
+        states = ["suppressed"] if command == "release" else ["listed", "accepted", "dead", "gone"]
+        mails = [mail for mail in self.site.mails if mail.place in deliveries]
+        for mail in newest([mail for mail in mails if deliveries[mail.place].state in states], pick):
+            with suppress(DeskinletError):
+                getattr(self.rig.deliveries, command)(deliveries[mail.place].key)
+                mail.discarded |= command == "discard"
+                mail.released |= command == "release"
+                mail.conversation.forced |= command == "release" and mail.kind not in ("customer", "vetoed", "poison")
+
+    @rule(address=addresses, command=st.sampled_from(["rebaseline", "audit", "backfill"]))
+    def operator_scans(self, address, command):
+        if command == "rebaseline":
+            self.site.mark_gap(address)
+        since = [START - timedelta(days=1)] * (command == "backfill")
+        with suppress(DeskinletError):
+            getattr(self.rig.mailboxes, command)(address, *since, wait=False)
+
+    @rule(address=addresses, commands=st.sampled_from([["pause", "resume"], ["resume"], ["pause"]]))
+    def operator_pauses_or_resumes(self, address, commands):
+        for command in commands:
+            with suppress(DeskinletError):
+                getattr(self.rig.mailboxes, command)(address)
+
+    def _make_work(self, address, pick, task):
+        """A mail and its follow-up, so that a mishap has something to strike."""
+        self.mail_arrives(
+            address, [("customer", None if pick % 2 else pick, False, False), ("customer", 0, False, False)]
+        )
+        self.rig.push()
+        if task.__name__.startswith("deliver"):
+            self.site.idle_worker().start(one_slice("reconcile", 1))
+
+    def _conversation(self, source, pick):
+        earlier = [each for each in self.site.conversations if each.source == source]
+        return newest(earlier, pick)[0] if earlier and pick is not None else self.site.begin_conversation(source)
+
+    def _told(self, mail):
+        quirks = self.gmail.quirks
+        if not (quirks.history_lag and quirks.lagging_head_runs_ahead):
+            mail.added_in = self._box(mail).history_id_of(mail.id)
+        mail.in_gap = int(self.rig.mailboxes.get(mail.conversation.source).cursor) < self._box(mail).history.oldest
+
+    def _box(self, mail):
+        return self.site.boxes[mail.conversation.source]
+
+    def _in_gmail(self, *kinds):
+        mails = (mail for mail in self.site.mails if mail.conversation.source != BRANCH)
+        return [mail for mail in mails if mail.kind in kinds and not mail.deleted]

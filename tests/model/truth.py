@@ -1,0 +1,101 @@
+"""What was sent, and what must therefore become of it."""
+
+from collections import Counter, defaultdict
+from dataclasses import dataclass, field
+from datetime import timedelta
+
+GIVE_UP_AFTER = timedelta(hours=72)
+MAX_LAPSES = 5
+
+
+@dataclass
+class Conversation:
+    source: str
+    customer: str
+    cited: list = field(default_factory=list)
+    forced: bool = False
+    """An operator released an answer of ours in it. Nothing cites that copy, so it may open a second ticket."""
+
+
+@dataclass
+class Mail:
+    subject: str
+    """Unique, and what the host's tables are searched for."""
+    conversation: Conversation
+    kind: str
+    """`customer`, `vetoed` or `poison`; of ours, `sent`, `scheduled` or `draft`."""
+    data: bytes = field(repr=False)
+    id: str
+    added_in: int | None = None
+    """The history record that tells of it. None if only a scan can find it."""
+    in_gap: bool = False
+    """A rebaseline may pass it as soon as it is listed."""
+    junk: bool = False
+    deleted: bool = False
+    released: bool = False
+    discarded: bool = False
+    passed: bool = False
+
+    @property
+    def place(self):
+        return self.conversation.source, self.id
+
+    def fates(self):
+        """Where it may end once all is mended. None is for no row at all."""
+        fates = {
+            "customer": {"stored"},
+            "poison": {"stored"},
+            "vetoed": {"vetoed"},
+            "sent": {"own-message"},
+            "scheduled": {None, "scheduled"},
+            "draft": {None, "draft"},
+        }[self.kind]
+        if self.released:
+            fates = {"stored"}
+        elif self.junk:
+            fates.add("spam")
+        if self.deleted:
+            fates |= {None, "gone", "scheduled"}
+        if self.discarded:
+            fates.add("discarded")
+        return fates
+
+
+def fate_of(delivery):
+    return delivery and (delivery.reason if delivery.state == "suppressed" else delivery.state)
+
+
+def check_cursor(mail, story):
+    """The cursor has passed this mail."""
+    assert story or (mail.in_gap and mail.deleted), f"The cursor passed {mail}, which has no row."
+    if story and story.delivery.state == "listed" and not mail.in_gap:
+        assert len(story.events) > 1, f"The cursor passed {mail}, with neither bytes nor a recorded failure."
+
+
+def check_host(mails, deliveries, comments):
+    """The host has a mail once if the ledger says `stored`, and otherwise not at all."""
+    stored = (mail for mail in mails if fate_of(deliveries.get(mail.place)) == "stored")
+    expected = Counter((mail.subject, deliveries[mail.place].key) for mail in stored)
+    assert Counter((comment.subject, comment.key) for comment in comments) == expected
+
+    conversations = {mail.subject: mail.conversation for mail in mails}
+    customers, tickets = defaultdict(set), defaultdict(set)
+    for comment in comments:
+        conversation = conversations[comment.subject]
+        customers[comment.ticket].add(conversation.customer)
+        if not conversation.forced:
+            tickets[conversation.customer].add(comment.ticket)
+    assert all(len(each) == 1 for each in customers.values()), f"Strangers share a ticket: {comments}"
+    assert all(len(each) == 1 for each in tickets.values()), f"A conversation was split: {comments}"
+
+
+def check_death(mail, story, mishaps):
+    """A dead letter is poison, or has outlived five workers, or has failed for three days."""
+    delivery = story.delivery
+    if delivery.reason == "poison":
+        assert mail.kind == "poison"
+    elif delivery.reason == "kills-workers":
+        assert min(mishaps, sum(event.kind == "lease-lapsed" for event in story.events)) >= MAX_LAPSES, story
+    else:
+        first_failure = next(event.at for event in story.events if event.kind == "failed")
+        assert delivery.settled_at - first_failure >= GIVE_UP_AFTER, story
