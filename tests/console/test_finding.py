@@ -56,7 +56,7 @@ def test_one_box_finds_a_mail_by_whatever_is_known_of_it(rig, operator):
     rig.work()
     conversation = rig.deliveries.get(key).conversation_id
     addresses = (CUSTOMER.upper(), f"Customer <{CUSTOMER}>")
-    for words in (*addresses, key, "<wanted@example.org>", " wanted@example.org ", conversation, "GRÖSSE", "50%"):
+    for words in (*addresses, key, "<wanted@example.org>", " wanted@example.org ", conversation, "off GRÖSSE", "50%"):
         operator.open("/search", q=words)
         assert operator.texts(".subject") == ["Größe 50% off"], words
     for words in ("nobody@example.org", "'; --", "<>", "gmail-\0-x", "x" * 5000):

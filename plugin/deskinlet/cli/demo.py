@@ -34,7 +34,7 @@ def demo(paths: tuple[Path, ...], once: bool) -> None:
     """
     mails = _read(paths or (sample_folder(),))
     log.logger.addHandler(logging.NullHandler())
-    os.environ["no_proxy"] = LOOPBACK  # Google's client would send the mail through a proxy that the user has set.
+    os.environ.update(http_proxy="", no_proxy=LOOPBACK)  # The mail must not pass through the user's proxy.
     signal.signal(signal.SIGTERM, signal.default_int_handler)  # So that the folder is removed then too.
     with set_stage() as stage:
         say(f"A simulated Gmail holds {MAILBOX}. Deskinlet takes its mail to a sample desk.")
