@@ -19,3 +19,24 @@ def letter(subject="Help", *, author=CUSTOMER, to=SUPPORT, id=None, cites=(), bo
             mail[name] = value
     mail.set_content(body)
     return bytes(mail)
+
+
+def checked_by_gmail(mail, results):
+    """The mail as Gmail's servers take it in, with their verdicts on top."""
+    trace = "Received: from mail.example.org by mx.google.com with ESMTPS id 1; Tue, 1 Dec 2026 09:00:00 +0000\n"
+    return f"{trace}Authentication-Results: mx.google.com; {results}\n".encode() + mail
+
+
+def through_our_group(subject, author, **fields):
+    """As the Google Group help@example.com passes a mail on when it rewrites From."""
+    group = {
+        "X_Original_From": author,
+        "X_Original_Sender": author,
+        "Reply_To": author,
+        "Precedence": "list",
+        "Mailing_list": "list help@example.com; contact help+owners@example.com",
+        "List_ID": "<help.example.com>",
+        "X_Google_Group_Id": "1",
+    }
+    mail = letter(subject, author="\"'Customer' via Help\" <help@example.com>", to="help@example.com", **group | fields)
+    return checked_by_gmail(mail, "dkim=pass header.i=@example.com; dmarc=pass header.from=example.com")

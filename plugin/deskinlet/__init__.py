@@ -3,13 +3,13 @@
 from importlib import import_module
 from typing import TYPE_CHECKING
 
-from deskinlet.errors import DeskinletError
+from deskinlet.errors import DeskinletError, NotFound, SetupError
 
 if TYPE_CHECKING:
     from deskinlet import bridges, testing, web
     from deskinlet.inlet import Inlet
 
-__all__ = ["DeskinletError", "Inlet", "bridges", "testing", "web"]
+__all__ = ["DeskinletError", "Inlet", "NotFound", "SetupError", "bridges", "testing", "web"]
 
 
 def __getattr__(name: str) -> object:

@@ -53,10 +53,19 @@ class Bridge(ABC):
     @abstractmethod
     def _end_transaction(self, commit: bool) -> None: ...
 
-    def end_transaction(self, *, commit: bool) -> None:
-        """End whatever a hook left open."""
-        if not self.joined:
-            self._end_transaction(commit)
+    @contextmanager
+    def hook_call(self) -> Iterator[None]:
+        """Around a hook other than `store_conversation`. What it leaves open is committed, unless it raises."""
+        if self.joined or self.in_transaction():
+            with self.transaction():
+                yield
+            return
+        try:
+            yield
+        except BaseException:
+            self._end_transaction(commit=False)
+            raise
+        self._end_transaction(commit=True)
 
     @contextmanager
     def outermost(self) -> Iterator[None]:

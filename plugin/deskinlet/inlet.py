@@ -36,7 +36,7 @@ class Inlet:
         """Takes exactly these plugins. Connects to nothing until it is used."""
         self.settings = settings
         self.clock = clock = clock or Clock()
-        self.host = host = Host(plugins)
+        self.host = host = Host(plugins, lambda: self.ledger.bridge)
         self.ledger = ledger = Ledger(self._database_opener(), clock, settings.lease_seconds)
 
         keys = Keyring(settings.secret_keys)

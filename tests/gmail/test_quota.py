@@ -37,7 +37,7 @@ def test_a_backlog_of_2000_drains_at_95_percent_of_the_ceiling(rig, box, gmail, 
     assert rig.states() == ["only counted"] * 2000
 
 
-def test_a_backlog_that_outlasts_a_job_is_never_fetched_twice(rig, desk, box, gmail, clock):
+def test_a_backlog_that_outlasts_a_job_is_never_fetched_twice(rig, box, gmail, clock):
     rig.configure(gmail_units_per_minute=60_000)
     gmail.units_per_minute = 60_000
     gmail.on_call = lambda *_: clock.advance(0.5)

@@ -127,7 +127,8 @@ class SqlAlchemyBridge(Bridge):
     @contextmanager
     def outermost(self) -> Iterator[None]:
         # Any SELECT of the host's, such as a login guard's, has begun one.
-        self.end_transaction(commit=True)
+        if not self.joined:
+            self._end_transaction(commit=True)
         yield
 
     def _end_transaction(self, commit: bool) -> None:

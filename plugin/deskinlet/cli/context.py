@@ -5,17 +5,23 @@ import os
 import sys
 from collections.abc import Callable
 from functools import wraps
+from pathlib import Path
 from typing import Any
 
-from deskinlet import log
 from deskinlet.inlet import Inlet, load_inlet
 
 
 def open_inlet() -> Inlet:
     if os.environ.get("DESKINLET_APP") or os.environ.get("DESKINLET_PLUGINS"):
-        sys.path.append(".")  # As `flask` and `rq` do, find the host's modules in the working directory.
-    log.logger.addHandler(logging.NullHandler())
+        sys.path.insert(0, str(Path.cwd()))  # As `flask` and `rq` do, find the host's modules in the working directory.
+    quieten_logs()
     return load_inlet()
+
+
+def quieten_logs() -> None:
+    """With no handler, Python prints every warning, and bs4 warns of each mail with a damaged character."""
+    for name in ("deskinlet", "bs4.dammit"):
+        logging.getLogger(name).addHandler(logging.NullHandler())
 
 
 def with_inlet(command: Callable[..., None]) -> Callable[..., None]:

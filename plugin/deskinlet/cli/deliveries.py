@@ -164,6 +164,7 @@ def adopt(inlet: Inlet, path: Path, source: str, as_json: bool) -> None:
         lines = (UnicodeDammit(path.read_bytes()).unicode_markup or "").splitlines()
         ids = [entry for line in lines if (entry := line.strip().strip('",;')) and not entry.startswith("#")]
     with progress_bar("Adopting") as progress:
-        count = inlet.deliveries.adopt(source, ids, progress=progress)
-    known = len(ids) - count
-    report({"adopted": count, "known": known}, as_json, f"Adopted {counted(count, 'id')}; {known:,} were known.")
+        result = inlet.deliveries.adopt(source, ids, progress=progress)
+    report(result, as_json, f"Adopted {counted(result.adopted, 'id')}; {result.known:,} were known.")
+    if result.already_stored:
+        say(f"{result.already_stored:,} of them were delivered already, so the host may have those twice.", err=True)

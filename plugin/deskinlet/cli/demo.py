@@ -1,6 +1,5 @@
 """`deskinlet demo`."""
 
-import logging
 import os
 import signal
 from pathlib import Path
@@ -8,7 +7,7 @@ from pathlib import Path
 import click
 from rich.text import Text
 
-from deskinlet import log
+from deskinlet.cli.context import quieten_logs
 from deskinlet.cli.output import COLOURS, console, counted, say
 from deskinlet.demo.account import FAULTS, Account
 from deskinlet.demo.letters import sample_folder
@@ -33,7 +32,7 @@ def demo(paths: tuple[Path, ...], once: bool) -> None:
     settings. Nothing leaves this machine, and nothing is kept.
     """
     mails = _read(paths or (sample_folder(),))
-    log.logger.addHandler(logging.NullHandler())
+    quieten_logs()
     os.environ.update(http_proxy="", no_proxy=LOOPBACK)  # The mail must not pass through the user's proxy.
     signal.signal(signal.SIGTERM, signal.default_int_handler)  # So that the folder is removed then too.
     with set_stage() as stage:

@@ -1,6 +1,7 @@
 """Commands that move mail."""
 
 import logging
+import time
 from pathlib import Path
 
 import click
@@ -11,6 +12,7 @@ from deskinlet.cli.output import counted, json_option, progress_bar, report, say
 from deskinlet.errors import SetupError
 from deskinlet.inlet import Inlet
 from deskinlet.jobs.queue import Job
+from deskinlet.text import printable
 from deskinlet.worker.runners import stopping_on_signals, work
 
 
@@ -58,6 +60,8 @@ def ingest(paths: tuple[Path, ...], source: str, tenant: str | None, as_json: bo
         say(f"Not read: {refusal}", err=True)
     if unsettled := result.states.get("accepted", 0) + result.states.get("dead", 0):
         say(f'{unsettled:,} are in the ledger but not with the host. "deskinlet deliveries list" says why.', err=True)
+        if result.error:
+            say(f"The first failed with {printable(result.error)}", err=True)
     if inlet.jobs.stopping.is_set():
         raise click.ClickException("Stopped before the end. The same command carries on, and doubles nothing.")
     if result.refused:
@@ -67,7 +71,10 @@ def ingest(paths: tuple[Path, ...], source: str, tenant: str | None, as_json: bo
 def _ready_inlet() -> Inlet:
     """A worker that could never work says so at once."""
     inlet = open_inlet()
-    logging.basicConfig(format="%(asctime)s %(levelname)s %(message)s")
+    handler, formatter = logging.StreamHandler(), logging.Formatter("%(asctime)s %(levelname)s %(message)s")
+    formatter.converter = time.gmtime
+    handler.setFormatter(formatter)
+    logging.basicConfig(handlers=[handler])
     if log.logger.level == logging.NOTSET:
         log.logger.setLevel(logging.INFO)
     with inlet.working():

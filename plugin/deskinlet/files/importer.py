@@ -23,6 +23,8 @@ class Import:
     """What has become of all the mails that were read."""
     refused: list[str] = field(default_factory=list)
     """Each file that could not be read, and why."""
+    error: str | None = None
+    """Why the first mail that is not with the host is not."""
 
 
 def ingest(
@@ -45,6 +47,8 @@ def ingest(
         states = ledger.intake.states_of(source, provider_ids)
         for provider_id in provider_ids:
             result.states[states[provider_id]] = result.states.get(states[provider_id], 0) + 1
+        if not result.error and (unsettled := [each for each in provider_ids if states[each] in ("accepted", "dead")]):
+            result.error = ledger.intake.known(source, unsettled[:1])[unsettled[0]].error
         progress(result.accepted + result.known, None)
         if not go_on:
             break

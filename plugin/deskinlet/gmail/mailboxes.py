@@ -21,6 +21,7 @@ from deskinlet.ledger.tables import EPOCH, MailboxRow
 from deskinlet.progress import Progress, unseen
 from deskinlet.times import read_time
 
+NO_SUCH_MAILBOX = 'No mailbox has that address. "deskinlet mailbox list" shows them.'
 UNTROUBLED = {"pause_reason": None, "error": None, "blocked": False, "failures": 0, "failing_since": None}
 UNWATCHED = {"watch_expires_at": None, "watch_error": None, "unpushed_since": None, "renew_at": EPOCH}
 
@@ -73,8 +74,12 @@ class Mailboxes:
         mailboxes = (Mailbox.of(row, sources[row.source_id]) for row in rows)
         return [mailbox for mailbox in mailboxes if tenant in (None, mailbox.tenant)]
 
-    def get(self, address: str) -> Mailbox:
-        return self._show(self._find(address).source_id)
+    def get(self, address: str, *, tenant: str | None = None) -> Mailbox:
+        """With `tenant`, another tenant's mailbox is not found. Call this before acting for a tenant."""
+        mailbox = self._show(self._find(address).source_id)
+        if tenant not in (None, mailbox.tenant):
+            raise NotFound(NO_SUCH_MAILBOX)
+        return mailbox
 
     def pause(self, address: str) -> Mailbox:
         """Stop listing and fetching. What was accepted is still delivered."""
@@ -183,7 +188,7 @@ class Mailboxes:
     def _find(self, address: str) -> MailboxRow:
         if address.isprintable() and (mailbox := self._rows.find(address.strip())):
             return mailbox
-        raise NotFound('No mailbox has that address. "deskinlet mailbox list" shows them.')
+        raise NotFound(NO_SUCH_MAILBOX)
 
     def _show(self, source_id: int) -> Mailbox:
         return Mailbox.of(self._rows.get(source_id), self._ledger.sources.get(source_id))

@@ -27,17 +27,14 @@ class Pushes:
         self._settings = settings
         self._ledger = ledger
         self._certificates = Certificates(settings.push_certs_url, clock)
-        # Pub/Sub sends one token for up to an hour, so its signature need be checked only once.
+        # Pub/Sub sends one token for up to an hour, so it need be read and its signature checked only once.
+        self._key_id = lru_cache(maxsize=64)(_key_id)
         self._signed_claims = lru_cache(maxsize=64)(_signed_claims)
 
     def authenticate(self, token: str | None) -> None:
         settings = self._settings
         _require(settings.push, "push-settings")
-        try:
-            key_id = jwt.decode_header(token or "")["kid"]
-        except (ValueError, LookupError, TypeError, RecursionError):
-            raise Refused("token") from None
-        certificate = self._certificates.find(key_id) if isinstance(key_id, str) else None
+        certificate = self._certificates.find(self._key_id(token))
         _require(certificate is not None, "key")
         claims = self._signed_claims(token, certificate)
         _require(claims["exp"] + CLOCK_SKEW_SECONDS >= time(), "expiry")
@@ -70,6 +67,15 @@ class Pushes:
 def _require(holds: bool, check: str) -> None:
     if not holds:
         raise Refused(check)
+
+
+def _key_id(token: str | None) -> str:
+    try:
+        key_id = jwt.decode_header(token or "")["kid"]
+    except (ValueError, LookupError, TypeError, RecursionError):
+        key_id = None
+    _require(isinstance(key_id, str), "token")
+    return str(key_id)
 
 
 def _signed_claims(token: str, certificate: str) -> dict[str, Any]:

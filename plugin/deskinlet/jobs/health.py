@@ -62,19 +62,14 @@ class Health:
         ]
 
     def _announce(self, code: str, source_id: int, *, active: bool) -> None:
-        vitals, bridge = self._ledger.vitals, self._ledger.bridge
+        vitals = self._ledger.vitals
         if not vitals.set_alert(code, source_id, active=active):
             return
         source = self._ledger.sources.get(source_id).value if source_id else None
         (log.warning if active else log.info)("alert", code=code, source=source and source.name, active=active)
-        was_open = bridge.in_transaction()
         try:
             self._host.alert(Alert(code, source=source, active=active))
-            if not was_open:
-                bridge.end_transaction(commit=True)
         except Exception as error:
-            if not was_open:
-                bridge.end_transaction(commit=False)
             log.error("on-alert-failed", code=code, **log.outline(error))
             vitals.set_alert(code, source_id, active=not active)  # So that the next review tells it again.
 

@@ -54,8 +54,9 @@ class Jobs:
                     return self._due()
                 case "reconcile":
                     again = reconcile(self._ledger, self._google, job.source_id, time)
-                    arrived = self._ledger.claims.due(job.source_id, "accepted") is not None
-                    return [Job("deliver", job.source_id)] * arrived + [job] * again
+                    # Not a job of its own, which would make every mail wait in the queue twice.
+                    arrived = self._ledger.claims.due(job.source_id, "accepted") and not self.stopping.is_set()
+                    return [job] * again + (self.run(Job("deliver", job.source_id)) if arrived else [])
                 case "deliver":
                     again = self._courier.run(job.source_id, time)
                 case "review":

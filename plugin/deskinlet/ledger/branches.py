@@ -1,7 +1,8 @@
 """The relay's branches, each known by the hash of its token."""
 
 from deskinlet.clock import Clock
-from deskinlet.ledger.sql import Sql, slot
+from deskinlet.ledger.sql import Sql
+from deskinlet.ledger.statements import slot
 from deskinlet.ledger.tables import BranchRow, SourceRow
 
 HOLDER = (

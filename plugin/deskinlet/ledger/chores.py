@@ -3,7 +3,8 @@
 from datetime import datetime, timedelta
 
 from deskinlet.clock import Clock
-from deskinlet.ledger.sql import Sql, slot
+from deskinlet.ledger.sql import Sql
+from deskinlet.ledger.statements import slot
 from deskinlet.ledger.tables import ChoreRow
 
 DUE = ChoreRow.select(ChoreRow.name).where(ChoreRow.due_at <= slot("now"))

@@ -13,7 +13,8 @@ from deskinlet.errors import DeskinletError
 from deskinlet.ledger import states
 from deskinlet.ledger.contents import Contents
 from deskinlet.ledger.sources import Lease, new_token
-from deskinlet.ledger.sql import Sql, slot
+from deskinlet.ledger.sql import Sql
+from deskinlet.ledger.statements import slot
 from deskinlet.ledger.tables import LIVE_TURN, RETRY_TURN, DeliveryRow, EventRow, SourceRow, State
 from deskinlet.ledger.tallies import Tallies
 from deskinlet.text import storable

@@ -5,7 +5,8 @@ from dataclasses import dataclass
 from datetime import datetime
 
 from deskinlet.errors import DeskinletError
-from deskinlet.ledger.sql import Sql, slot
+from deskinlet.ledger.sql import Sql
+from deskinlet.ledger.statements import slot
 from deskinlet.ledger.tables import ChunkRow, DeliveryRow
 from deskinlet.text import fingerprint, storable
 

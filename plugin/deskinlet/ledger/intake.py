@@ -3,12 +3,13 @@
 from collections.abc import Collection, Iterable, Mapping
 from datetime import datetime
 from hashlib import sha256
-from typing import Any, Literal
+from typing import Literal
 
 from deskinlet.clock import Clock
 from deskinlet.ledger import states
 from deskinlet.ledger.contents import Contents
-from deskinlet.ledger.sql import Sql, slot
+from deskinlet.ledger.sql import Sql
+from deskinlet.ledger.statements import list_slot, slot
 from deskinlet.ledger.tables import DeliveryRow, SourceRow
 from deskinlet_hostapi import Origin
 
@@ -19,8 +20,9 @@ ID_AND_DIGEST = DeliveryRow.select(DeliveryRow.id, DeliveryRow.digest).where(
 )
 
 
-def among(source: SourceRow, provider_ids: Collection[str]) -> tuple[Any, Any]:
-    return DeliveryRow.source_id == source.id, DeliveryRow.provider_id.in_(list(provider_ids))
+NAMED = (DeliveryRow.source_id == slot("source_id"), DeliveryRow.provider_id.in_(list_slot("provider_ids")))
+ROWS = DeliveryRow.select().where(*NAMED)
+STATES = DeliveryRow.select(DeliveryRow.provider_id, DeliveryRow.state).where(*NAMED)
 
 
 class Intake:
@@ -68,17 +70,20 @@ class Intake:
         columns = states.queued("listed", self._clock.now(), turn)
         return self._sql.update(DeliveryRow, match, **columns, origin=origin, not_before=not_before, scan_id=scan_id)
 
-    def adopt(self, source: SourceRow, provider_ids: Iterable[str]) -> int:
-        """Record ids that an earlier system accepted, so that they are never delivered here."""
-        adopted = states.settled("suppressed", "adopted", self._clock.now())
+    def adopt(self, source: SourceRow, provider_ids: Collection[str]) -> int:
+        """Record ids that an earlier system accepted, so that they are not delivered here from now on."""
+        now = self._clock.now()
+        adopted = states.settled("suppressed", "adopted", now)
         with self._sql.transaction():
-            return sum(
-                self._add(source, provider_id, "import", **adopted, author="", queued_at=self._clock.now())
-                or self._sql.update(
-                    DeliveryRow, {"source_id": source.id, "provider_id": provider_id, "state": "listed"}, **adopted
-                )
-                for provider_id in provider_ids
-            )
+            known = self.states_of(source, provider_ids)
+            count = 0
+            for provider_id in provider_ids:
+                if provider_id not in known:
+                    count += self._add(source, provider_id, "import", **adopted, author="", queued_at=now)
+                elif known[provider_id] in ("listed", "accepted"):
+                    waiting = {"source_id": source.id, "provider_id": provider_id, "state": known[provider_id]}
+                    count += self._sql.update(DeliveryRow, waiting, **adopted)
+            return count
 
     def relabel(self, row: DeliveryRow, labels: frozenset[str]) -> bool:
         """Follow a move in or out of Spam and Trash. Says whether that released the mail."""
@@ -94,14 +99,10 @@ class Intake:
         )
 
     def known(self, source: SourceRow, provider_ids: Collection[str]) -> dict[str, DeliveryRow]:
-        if not provider_ids:
-            return {}
-        rows = self._sql.rows(DeliveryRow.select().where(*among(source, provider_ids)))
-        return {row.provider_id: row for row in rows}
+        return {row.provider_id: row for row in self._sql.rows(ROWS, source_id=source.id, provider_ids=provider_ids)}
 
     def states_of(self, source: SourceRow, provider_ids: Collection[str]) -> dict[str, str]:
-        query = DeliveryRow.select(DeliveryRow.provider_id, DeliveryRow.state)
-        return dict(self._sql.tuples(query.where(*among(source, provider_ids))))
+        return dict(self._sql.tuples(STATES, source_id=source.id, provider_ids=provider_ids))
 
     def _add(self, source: SourceRow, provider_id: str, origin: Origin, **columns: object) -> bool:
         if not 0 < len(provider_id) <= 64:

@@ -2,28 +2,45 @@
 
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass
-from datetime import datetime
+from datetime import datetime, timedelta
 
 from peewee import Case, fn
 
 from deskinlet.clock import Clock
-from deskinlet.ledger.intake import among
+from deskinlet.ledger.intake import NAMED
 from deskinlet.ledger.sources import Lease, Sources, new_token
-from deskinlet.ledger.sql import Guard, Sql, slot
+from deskinlet.ledger.sql import Guard, Sql
+from deskinlet.ledger.statements import slot
 from deskinlet.ledger.tables import EPOCH, LIVE_TURN, RETRY_TURN, DeliveryRow, MailboxRow, to_moment
+
+LATELY = timedelta(seconds=10)  # How far last_push_at may lag in a burst.
 
 _ACTIVE = MailboxRow.state == "active"
 _REQUEST = {"requests": MailboxRow.requests + 1, "due_at": slot("now")}
 RECORD_PUSH = MailboxRow.update(**_REQUEST, last_push_at=slot("now"), unpushed_since=None).where(
     MailboxRow.source_id == slot("id")
 )
-ACTIVE_AT = MailboxRow.select(MailboxRow.source_id).where(MailboxRow.address == slot("address"), _ACTIVE)
+# A request that no run has begun to serve covers every push that follows it.
+_PENDING = (
+    (MailboxRow.requests != MailboxRow.served)
+    & MailboxRow.lease.is_null()
+    & (MailboxRow.due_at <= slot("now"))
+    & (MailboxRow.last_push_at > slot("lately"))
+)
+ACTIVE_AT = MailboxRow.select(MailboxRow.source_id, _PENDING).where(MailboxRow.address == slot("address"), _ACTIVE)
 DUE = MailboxRow.select(MailboxRow.source_id).where(
     _ACTIVE, MailboxRow.due_at <= slot("now"), MailboxRow.free_at <= slot("now")
 )
 TAKE_LEASE = MailboxRow.update(lease=slot("token"), free_at=slot("until")).where(
     MailboxRow.source_id == slot("id"), _ACTIVE, MailboxRow.free_at <= slot("now")
 )
+RECORDED = DeliveryRow.select(fn.COUNT(DeliveryRow.id)).where(
+    *NAMED, (DeliveryRow.state != "listed") | (DeliveryRow.turn == RETRY_TURN)
+)
+MAKE_LIVE = DeliveryRow.update(
+    turn=Case(None, [(DeliveryRow.failures + DeliveryRow.lapses > 0, RETRY_TURN)], LIVE_TURN), origin="live"
+).where(*NAMED, DeliveryRow.state == "listed", DeliveryRow.turn > RETRY_TURN)
+LEAVE_SCAN = DeliveryRow.update(scan_id=None).where(*NAMED)
 NEXT_FETCH = DeliveryRow.select(fn.MIN(DeliveryRow.due_at)).where(
     DeliveryRow.source_id == slot("id"), DeliveryRow.state == "listed"
 )
@@ -77,8 +94,10 @@ class MailboxRows:
 
     def record_push(self, address: str) -> int | None:
         """Note that a sync is wanted. Returns the source's id, or None if no active mailbox has the address."""
-        for source_id in self._sql.column(ACTIVE_AT, address=address.lower()):
-            self._sql.run(RECORD_PUSH, id=source_id, now=self._clock.now())
+        now = self._clock.now()
+        for source_id, pending in self._sql.tuples(ACTIVE_AT, address=address.lower(), now=now, lately=now - LATELY):
+            if not pending:
+                self._sql.run(RECORD_PUSH, id=source_id, now=now)
             return int(source_id)
         return None
 
@@ -118,22 +137,16 @@ class MailboxRows:
 
     def pass_page(self, lease: MailboxLease, provider_ids: Collection[str], cursor: int, **changes: object) -> bool:
         """Move the cursor past a history page, if each of its ids has its bytes committed or a recorded failure."""
-        recorded = DeliveryRow.select(fn.COUNT(DeliveryRow.id)).where(
-            *among(lease.source, provider_ids), (DeliveryRow.state != "listed") | (DeliveryRow.turn == RETRY_TURN)
-        )
         with self._sql.transaction():
-            if provider_ids and self._sql.column(recorded)[0] < len(provider_ids):
+            if self._sql.column(RECORDED, source_id=lease.source.id, provider_ids=provider_ids)[0] < len(provider_ids):
                 return False
             self.write(lease, history_cursor=str(max(cursor, int(lease.mailbox.history_cursor))), **changes)
         return True
 
     def promote(self, lease: MailboxLease, provider_ids: Collection[str]) -> None:
         """History named what a scan had listed first: it is live mail after all, and no gap."""
-        named = among(lease.source, provider_ids)
-        waiting = (DeliveryRow.state == "listed", DeliveryRow.turn > RETRY_TURN)
-        turn = Case(None, [(DeliveryRow.failures + DeliveryRow.lapses > 0, RETRY_TURN)], LIVE_TURN)
-        self._sql.run(DeliveryRow.update(turn=turn, origin="live").where(*named, *waiting))
-        self._sql.run(DeliveryRow.update(scan_id=None).where(*named))
+        for query in (MAKE_LIVE, LEAVE_SCAN):
+            self._sql.run(query, source_id=lease.source.id, provider_ids=provider_ids)
 
     def next_fetch_at(self, source_id: int) -> datetime | None:
         earliest = self._sql.column(NEXT_FETCH, id=source_id)[0]

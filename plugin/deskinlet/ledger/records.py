@@ -66,6 +66,7 @@ class Event:
 class Filter:
     state: str | None = None
     source_ids: list[int] | None = None
+    tenant: str | None = None
     author: str | None = None
     message_id: str | None = None
     conversation: str | None = None
@@ -73,6 +74,11 @@ class Filter:
     reason: str | None = None
     since: datetime | None = None
     until: datetime | None = None
+
+    @property
+    def is_narrow(self) -> bool:
+        """Whether one index finds all the matches at once. The others are then hidden from the planner."""
+        return bool(self.author or self.message_id or self.conversation)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -108,9 +114,7 @@ class Records:
     def search(self, wanted: Filter, limit: int | None) -> list[Delivery]:
         """The newest first."""
         query = DeliveryRow.select().where(DeliveryRow.received_at.is_null(False), *_conditions(wanted))
-        received: Any = DeliveryRow.received_at
-        if wanted.author or wanted.message_id or wanted.conversation:
-            received += 0  # Or a planner may walk the whole ledger by date, hoping for an early hit.
+        received = DeliveryRow.received_at + 0 if wanted.is_narrow else DeliveryRow.received_at
         rows = self._sql.rows(query.order_by(received.desc(), DeliveryRow.id.desc()).limit(limit))
         among = SourceRow.id.in_({row.source_id for row in rows})
         sources = {source.id: source for source in self._sql.rows(SourceRow.select().where(among))}
@@ -136,10 +140,16 @@ def written_by(address: str) -> Any:
 
 def _conditions(wanted: Filter) -> list[Any]:
     conditions = []
+    state = fn.LOWER(DeliveryRow.state) if wanted.is_narrow else DeliveryRow.state
+    rare = wanted.is_narrow or wanted.state in ("listed", "accepted", "dead", "gone")
+    source_id = DeliveryRow.source_id + 0 if rare else DeliveryRow.source_id
     if wanted.state:
-        conditions.append(DeliveryRow.state == wanted.state)
+        conditions.append(state == wanted.state)
     if wanted.source_ids is not None:
-        conditions.append(DeliveryRow.source_id.in_(wanted.source_ids))
+        conditions.append(source_id.in_(wanted.source_ids))
+    if wanted.tenant is not None:
+        owned = SourceRow.select(SourceRow.id).where(SourceRow.tenant == storable(wanted.tenant))
+        conditions.append(source_id.in_(owned))
     if wanted.author:
         conditions.append(written_by(wanted.author))
     if wanted.message_id:

@@ -7,7 +7,8 @@ from peewee import fn
 
 from deskinlet.clock import Clock
 from deskinlet.ledger import states
-from deskinlet.ledger.sql import Sql, slot
+from deskinlet.ledger.sql import Sql
+from deskinlet.ledger.statements import slot
 from deskinlet.ledger.tables import DeliveryRow, ScanRow
 
 ScanKind = Literal["audit", "backfill", "rebaseline"]

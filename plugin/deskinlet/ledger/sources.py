@@ -6,7 +6,8 @@ from datetime import datetime
 
 from deskinlet.clock import Clock
 from deskinlet.errors import DeskinletError
-from deskinlet.ledger.sql import Guard, Sql, slot
+from deskinlet.ledger.sql import Guard, Sql
+from deskinlet.ledger.statements import slot
 from deskinlet.ledger.tables import EPOCH, DeliveryRow, SourceRow
 from deskinlet.text import fingerprint
 from deskinlet_hostapi import SourceKind

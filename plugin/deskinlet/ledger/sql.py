@@ -4,14 +4,14 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
-from dataclasses import dataclass
 from functools import cache, cached_property
 from typing import Any, TypeVar
 
 import peewee
 
 from deskinlet.database import Bridge, Cursor
-from deskinlet.ledger.tables import Table, to_stored
+from deskinlet.ledger.statements import Statement, slot
+from deskinlet.ledger.tables import Table
 
 Row = TypeVar("Row", bound=Table)
 Guard = tuple[type[Table], Mapping[str, object]]
@@ -19,21 +19,11 @@ Guard = tuple[type[Table], Mapping[str, object]]
 LEAST_PATIENCE_SECONDS = 10
 
 
-@dataclass(frozen=True)
-class _Slot:
-    name: str
-
-
-def slot(name: str) -> Any:
-    """A value to be given when the query runs. Building a statement costs twenty times as much as running it."""
-    return peewee.Value(_Slot(name), converter=False)
-
-
 class Sql:
     def __init__(self, connect: Callable[[], Bridge], lease_seconds: float) -> None:
         self._connect = connect
         self._patience = max(lease_seconds, LEAST_PATIENCE_SECONDS)
-        self._built: dict[int, tuple[object, str, list[object]]] = {}
+        self._built: dict[int, Statement] = {}
 
     @cached_property
     def bridge(self) -> Bridge:
@@ -94,13 +84,12 @@ class Sql:
         return self.run(query, **_matching(match), **_matching(its_match, "guard"), **changes) > 0
 
     def _execute(self, query: Any, slots: Mapping[str, object]) -> Cursor:
-        built = self._built.get(id(query))
-        if built is None:
-            built = (query, *self.bridge.dialect.get_sql_context().sql(query).query())
+        statement = self._built.get(id(query))
+        if statement is None:
+            statement = Statement(query, self.bridge.dialect)
             if slots:  # Such a query is a constant, and holding it keeps its id unique.
-                self._built[id(query)] = built
-        _, text, params = built
-        return self.bridge.execute(text, [to_stored(slots[p.name]) if type(p) is _Slot else p for p in params])
+                self._built[id(query)] = statement
+        return self.bridge.execute(*statement.filled(slots))
 
 
 Shape = tuple[tuple[str, bool], ...]

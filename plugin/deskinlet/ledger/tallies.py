@@ -8,7 +8,8 @@ from typing import Any
 from peewee import fn
 
 from deskinlet.clock import Clock
-from deskinlet.ledger.sql import Sql, slot
+from deskinlet.ledger.sql import Sql
+from deskinlet.ledger.statements import slot
 from deskinlet.ledger.tables import EPOCH, TallyRow, to_moment
 
 INSTALLATION = 0

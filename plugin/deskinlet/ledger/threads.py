@@ -7,13 +7,20 @@ from typing import Self
 
 from deskinlet.ledger.claims import Claim
 from deskinlet.ledger.contents import stored_address
-from deskinlet.ledger.sql import Sql, slot
+from deskinlet.ledger.sql import Sql
+from deskinlet.ledger.statements import list_slot, slot
 from deskinlet.ledger.tables import CitationRow, DeliveryRow, SuccessorRow
 from deskinlet.text import fingerprint
 
 MAX_CANDIDATES = 200
 
-_OTHERS = DeliveryRow.select().where(DeliveryRow.id != slot("id"))
+# Each "+ 0" here keeps planners off an index that would walk the whole source.
+_OTHERS = DeliveryRow.select().where(DeliveryRow.id != slot("id"), DeliveryRow.source_id + 0 == slot("source_id"))
+WITH_IDS = (
+    _OTHERS.where(DeliveryRow.message_print.in_(list_slot("message_prints")))
+    .order_by((DeliveryRow.id + 0).desc())
+    .limit(MAX_CANDIDATES)
+)
 CITING = (
     _OTHERS.join(CitationRow, on=CitationRow.delivery_id == DeliveryRow.id)
     .where(CitationRow.message_print == slot("message_print"))
@@ -25,7 +32,6 @@ RECENT_FROM = (
         DeliveryRow.reply_address == slot("address"),
         DeliveryRow.received_at > slot("since"),
         DeliveryRow.received_at <= slot("until"),
-        # The sum and the "not" keep planners off the indexes that would walk the whole source.
         DeliveryRow.source_id + 0 == slot("source_id"),
         DeliveryRow.state != "suppressed",
         DeliveryRow.basis.is_null(False),
@@ -75,18 +81,13 @@ class Threads:
         """The source's other mails that have one of these Message-IDs: in that order, then the latest first."""
         if not message_prints:
             return []
-        query = DeliveryRow.select().where(
-            DeliveryRow.message_print.in_(message_prints),
-            DeliveryRow.source_id + 0 == claim.source.id,
-            DeliveryRow.id != claim.row.id,
-        )
-        rows = self._sql.rows(query.order_by((DeliveryRow.id + 0).desc()).limit(MAX_CANDIDATES))
+        rows = self._sql.rows(WITH_IDS, id=claim.row.id, source_id=claim.source.id, message_prints=message_prints)
         return sorted(rows, key=lambda row: message_prints.index(row.message_print or ""))
 
     def citing(self, claim: Claim, message_print: str) -> list[DeliveryRow]:
         """The source's mails that cite this Message-ID, the earliest first."""
-        rows = self._sql.rows(CITING, id=claim.row.id, message_print=message_print)
-        return sorted((row for row in rows if row.source_id == claim.source.id), key=lambda row: row.id)
+        rows = self._sql.rows(CITING, id=claim.row.id, source_id=claim.source.id, message_print=message_print)
+        return sorted(rows, key=lambda row: row.id)
 
     def record_citations(self, claim: Claim, message_prints: Collection[str]) -> None:
         for message_print in message_prints:

@@ -65,7 +65,6 @@ class Courier:
             raise
         except Exception as error:
             # This takes RQ's job timeout too: the message that hung is set aside, and the slice is long over.
-            self._ledger.bridge.end_transaction(commit=False)
             match error:
                 case TryLater():
                     claims.hold(claim, error)

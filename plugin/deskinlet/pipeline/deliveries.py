@@ -7,12 +7,11 @@ from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from datetime import datetime
 from email.utils import parseaddr
-from itertools import islice
 from typing import Any, get_args
 
 from deskinlet.clock import Clock
 from deskinlet.errors import DeskinletError, NotFound
-from deskinlet.ids import is_gmail_id, is_relay_id
+from deskinlet.ids import gmail_id, is_relay_id
 from deskinlet.ledger import Ledger, repairs
 from deskinlet.ledger.records import Cause, Delivery, Filter, written_by
 from deskinlet.ledger.states import NOT_MAIL
@@ -34,6 +33,14 @@ class Replay:
     """Stored in the same period, but purged or erased since."""
 
 
+@dataclass(frozen=True, kw_only=True)
+class Adoption:
+    adopted: int
+    known: int
+    already_stored: int
+    """Of the known, those that Deskinlet had delivered too."""
+
+
 class Deliveries:
     def __init__(self, ledger: Ledger, clock: Clock) -> None:
         self._ledger = ledger
@@ -45,6 +52,7 @@ class Deliveries:
         *,
         state: str | None = None,
         source: str | None = None,
+        tenant: str | None = None,
         author: str | None = None,
         message_id: str | None = None,
         conversation: str | None = None,
@@ -54,13 +62,14 @@ class Deliveries:
         until: datetime | str | None = None,
         limit: int | None = None,
     ) -> builtins.list[Delivery]:
-        """The newest first. Every filter but `reason` takes any letter case; `subject` matches words."""
+        """The newest first. Every filter but `tenant` and `reason` takes any letter case; `subject` matches words."""
         if state and state.lower() not in STATES:
             raise DeskinletError(f"There is no such state. The states are {', '.join(STATES)}.")
         now = self._clock.now()
         wanted = Filter(
             state=state and state.lower(),
             source_ids=self._source_ids(source),
+            tenant=tenant,
             author=author and _address(author),
             message_id=message_id,
             conversation=conversation,
@@ -133,22 +142,20 @@ class Deliveries:
             pass
         return self._repairs.count(selection) if dry_run else self._mend_each(selection, self._repairs.erase, progress)
 
-    def adopt(self, source: str, ids: Iterable[str], *, progress: Progress = unseen) -> int:
-        """Record ids that an earlier system accepted from a branch or mailbox. Returns how many were new."""
+    def adopt(self, source: str, ids: Iterable[str], *, progress: Progress = unseen) -> Adoption:
+        """Record ids that an earlier system accepted from a branch or a mailbox."""
+        intake = self._ledger.intake
         found = self._ledger.sources.find("relay", source) or self._ledger.sources.find("gmail", source)
         if found is None:
             raise NotFound("No branch or mailbox has that name. Add or connect it first.")
-        ids = builtins.list(ids)
-        is_valid = is_relay_id if found.kind == "relay" else is_gmail_id
-        for position, provider_id in enumerate(ids, 1):
-            if not is_valid(provider_id):
-                shape = "a hyphenated UUID or 64 lower-case hex digits" if found.kind == "relay" else "a Gmail id"
-                raise DeskinletError(f"Entry {position}, {provider_id[:80]!r}, is not {shape}. Nothing was adopted.")
-        adopted, rest = 0, iter(ids)
-        for done in range(0, len(ids), repairs.BATCH):
-            adopted += self._ledger.intake.adopt(found, islice(rest, repairs.BATCH))
-            progress(min(done + repairs.BATCH, len(ids)), len(ids))
-        return adopted
+        provider_ids = [_provider_id(found.kind, entry, position) for position, entry in enumerate(ids, 1)]
+        adopted = stored = 0
+        for done in range(0, len(provider_ids), repairs.BATCH):
+            batch = provider_ids[done : done + repairs.BATCH]
+            adopted += intake.adopt(found, batch)
+            stored += sum(state == "stored" for state in intake.states_of(found, batch).values())
+            progress(done + len(batch), len(provider_ids))
+        return Adoption(adopted=adopted, known=len(provider_ids) - adopted, already_stored=stored)
 
     def describe_waiting(self, queued_by: datetime) -> int:
         """Read the headers of a batch of mail that no delivery has reached, so that people can find it."""
@@ -198,6 +205,15 @@ class Deliveries:
         if sources := self._ledger.sources.named(name.strip()):
             return [source.id for source in sources]
         raise NotFound('No source has that name. "deskinlet status" lists them.')
+
+
+def _provider_id(kind: str, entry: str, position: int) -> str:
+    if kind == "relay" and is_relay_id(entry):
+        return entry
+    if kind == "gmail" and (provider_id := gmail_id(entry)):
+        return provider_id
+    shape = "a hyphenated UUID or 64 lower-case hex digits" if kind == "relay" else "a Gmail id"
+    raise DeskinletError(f"Entry {position}, {entry[:80]!r}, is not {shape}. Nothing was adopted.")
 
 
 def _address(typed: str) -> str:

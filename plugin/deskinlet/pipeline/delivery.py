@@ -51,14 +51,14 @@ class Pipeline:
         stored = self._store(claim, message, placement, thread, facts)
         self._claims.announce(claim, "stored", basis=placement.basis, kind=message.kind)
         if not claim.row.replayed:
-            self._after_stored(claim, message, stored)
+            for error in self._host.after_stored(message, stored):
+                self._claims.failed_after_commit(claim, error)
         return None
 
     def _store(
         self, claim: Claim, message: InboundMessage, placement: Placement, thread: Thread, facts: Mapping[str, object]
     ) -> Stored:
         bridge = self._ledger.bridge
-        bridge.end_transaction(commit=True)
         if not bridge.shared:
             stored = self._host.store(message, placement)
             with self._ledger.transaction():
@@ -78,7 +78,6 @@ class Pipeline:
         except LostClaim:
             raise
         except Exception as error:
-            bridge.end_transaction(commit=False)
             if not self._claims.noted(claim, "stored"):
                 raise
             if not recorded:
@@ -115,7 +114,6 @@ class Pipeline:
         if thread and why == states.OWN_MESSAGE:
             # The customer will cite this copy's Message-ID, so it keeps its place in the conversation.
             facts = {**facts, "basis": thread.suggested.basis, **placed_in(thread.suggested.conversation_id)}
-        self._ledger.bridge.end_transaction(commit=True)
         with self._ledger.transaction():
             self._claims.settle(claim, "suppressed", why if isinstance(why, str) else str(why.reason), facts)
             self._claims.note(claim, "suppressed")
@@ -128,14 +126,6 @@ class Pipeline:
         self._ledger.threads.record_citations(claim, thread.cited)
         if thread.forged_token:
             self._ledger.tallies.add("forged-token", claim.source.id)
-
-    def _after_stored(self, claim: Claim, message: InboundMessage, stored: Stored) -> None:
-        try:
-            self._host.after_stored(message, stored)
-            self._ledger.bridge.end_transaction(commit=True)
-        except Exception as error:
-            self._ledger.bridge.end_transaction(commit=False)
-            self._claims.failed_after_commit(claim, error)
 
     def _is_past_rate_cap(self, claim: Claim, mail: Mail) -> bool:
         address, since = mail.reply_address.address, claim.row.received_at - gate.RATE_WINDOW

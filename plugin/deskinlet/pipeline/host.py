@@ -1,11 +1,13 @@
 """The host, as the rest of Deskinlet sees it: typed calls, with each answer checked."""
 
 import threading
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import replace
+from typing import Any
 
 import peewee
+import pluggy
 
 from deskinlet.bridges.peewee_database import PeeweeBridge
 from deskinlet.database import Bridge
@@ -15,9 +17,11 @@ from deskinlet_hostapi import Alert, InboundMessage, Placement, RawMessage, Stor
 
 
 class Host:
-    def __init__(self, given: Iterable[object]) -> None:
+    def __init__(self, given: Iterable[object], bridge: Callable[[], Bridge]) -> None:
+        self._bridge = bridge
         self._manager = plugins.register(given)
         self._hook = self._manager.hook
+        self._after_stored = plugins.one_by_one(self._manager, "after_stored")
         self._thread = threading.local()
 
     def implementers(self, hook: str) -> list[str]:
@@ -51,13 +55,15 @@ class Host:
         )
 
     def screen(self, raw: RawMessage) -> Suppress | None:
-        vetoes: list[Suppress] = self._hook.on_raw_message(raw=raw)
+        vetoes: list[Suppress] = self._call(self._hook.on_raw_message, raw=raw) or []
         for veto in vetoes:
             _expect(veto, "on_raw_message", Suppress)
         return next(iter(vetoes), None)
 
     def decide(self, message: InboundMessage, suggested: Placement) -> Placement | Suppress:
-        decision: Placement | Suppress | None = self._hook.decide_threading(message=message, suggested=suggested)
+        decision: Placement | Suppress | None = self._call(
+            self._hook.decide_threading, message=message, suggested=suggested
+        )
         if decision is None:
             return suggested
         _expect(decision, "decide_threading", Placement, Suppress)
@@ -67,7 +73,7 @@ class Host:
         if not message.attachments:
             return message
         attachments = tuple(
-            replace(attachment, ref=self._hook.store_attachment(attachment=attachment, message=message))
+            replace(attachment, ref=self._call(self._hook.store_attachment, attachment=attachment, message=message))
             for attachment in message.attachments
         )
         return replace(message, attachments=attachments)
@@ -77,11 +83,22 @@ class Host:
         _expect(stored, "store_conversation", Stored)
         return stored
 
-    def after_stored(self, message: InboundMessage, stored: Stored) -> None:
-        self._hook.after_stored(message=message, stored=stored)
+    def after_stored(self, message: InboundMessage, stored: Stored) -> Iterator[Exception]:
+        """Yields each failure. There is no second chance, so one plugin's must not cost another its turn."""
+        for hook in self._after_stored:
+            try:
+                self._call(hook, message=message, stored=stored)
+            except Exception as error:
+                yield error
 
     def alert(self, alert: Alert) -> None:
-        self._hook.on_alert(alert=alert)
+        self._call(self._hook.on_alert, alert=alert)
+
+    def _call(self, hook: pluggy.HookCaller, **arguments: object) -> Any:
+        if not hook.get_hookimpls():
+            return None
+        with self._bridge().hook_call():
+            return hook(**arguments)
 
 
 def _expect(answer: object, hook: str, *types: type) -> None:

@@ -21,14 +21,14 @@ def register(plugins: Iterable[object]) -> pluggy.PluginManager:
     """Each plugin is a module, a module's name, or any object with hooks."""
     manager = pluggy.PluginManager("deskinlet")
     manager.add_hookspecs(hookspecs)
-    for given in plugins:
+    for position, given in enumerate(plugins, 1):
         plugin = _import(given) if isinstance(given, str) else given
         if inspect.isclass(plugin):
             raise SetupError(f"The plugin {_name(plugin)} is a class. Pass an instance of it.")
         if not manager.is_registered(plugin):
             _check_hooks(manager, plugin)
             try:
-                manager.register(plugin, name=f"{_name(plugin)} ({len(manager.get_plugins()) + 1})")
+                manager.register(plugin, name=f"{_name(plugin)} ({position})")
             except pluggy.PluginValidationError as error:
                 raise SetupError(str(error)) from None
     if not implementers(manager, "store_conversation"):
@@ -43,8 +43,20 @@ def register(plugins: Iterable[object]) -> pluggy.PluginManager:
 
 
 def implementers(manager: pluggy.PluginManager, hook: str) -> list[str]:
-    hooks = getattr(manager.hook, hook).get_hookimpls()
-    return [_name(impl.plugin) for impl in hooks if not (impl.wrapper or impl.hookwrapper)]
+    return [_name(plugin) for plugin in _implementing(manager, hook)]
+
+
+def one_by_one(manager: pluggy.PluginManager, hook: str) -> list[pluggy.HookCaller]:
+    """A caller for each plugin's implementation, in pluggy's order."""
+    every = _implementing(manager, hook)
+    return [manager.subset_hook_caller(hook, [other for other in every if other is not one]) for one in reversed(every)]
+
+
+def _implementing(manager: pluggy.PluginManager, hook: str) -> list[object]:
+    implementations = getattr(manager.hook, hook).get_hookimpls()
+    return list(
+        {id(each.plugin): each.plugin for each in implementations if not (each.wrapper or each.hookwrapper)}.values()
+    )
 
 
 def _check_hooks(manager: pluggy.PluginManager, plugin: object) -> None:

@@ -109,7 +109,7 @@ def _wrote_to(mail: Parties, other: Parties) -> bool:
 
 
 def _is_answered_by(form: Parties, answer: Parties) -> bool:
-    return answer.sent and bool((form.reply_to - {form.author}) & answer.participants)
+    return answer.sent and bool(form.reply_to & answer.participants)
 
 
 def _first_placed(rows: list[DeliveryRow]) -> str | None:
@@ -120,10 +120,11 @@ def _parties(mail: Mail, *, sent: bool) -> Parties:
     def prints(addresses: tuple[Address, ...]) -> frozenset[str]:
         return frozenset(fingerprint(each.address) for each in addresses[:MAX_PARTICIPANTS])
 
+    author = fingerprint(mail.author.address) if mail.author.address else None
     return Parties(
-        author=fingerprint(mail.author.address) if mail.author.address else None,
+        author=author,
         participants=prints(mail.participants),
-        reply_to=prints(mail.reply_to),
+        reply_to=prints(mail.reply_to) - {author},  # Naming oneself, as a group makes one do, is like naming nobody.
         dmarc_failed=mail.authentication.dmarc == "fail",
         sent=sent,
     )

@@ -33,11 +33,15 @@ def stopping_on_signals(inlet: Inlet) -> Iterator[None]:
     """The first SIGTERM or Ctrl-C lets the message in hand finish. A second does not wait."""
     numbers = (signal.SIGTERM, signal.SIGINT)
 
+    def announce() -> None:
+        inlet.jobs.stopping.set()
+        log.info("worker-stopping")
+
     def stop(*_: object) -> None:
         for number in numbers:
             signal.signal(number, signal.SIG_DFL)
         # Setting an Event takes a lock, which the code that the signal interrupted may hold.
-        threading.Thread(target=inlet.jobs.stopping.set).start()
+        threading.Thread(target=announce).start()
 
     earlier = [signal.signal(number, stop) for number in numbers]
     try:

@@ -51,9 +51,8 @@ class Harness:
 
     @contextmanager
     def _at_work(self) -> Iterator[None]:
-        with self._inlet.working():
+        with self._inlet.working(), self._inlet.ledger.bridge.hook_call():
             yield
-            self._inlet.ledger.bridge.end_transaction(commit=True)
 
     def _deliver(self, letter: Letter) -> Delivery:
         recipient = self.source if "@" in self.source else MAILBOX

@@ -1,6 +1,7 @@
 """RSA keys. They are slow to make, so each is made on first use and kept for the life of the process."""
 
 import hashlib
+import threading
 from datetime import UTC, datetime, timedelta
 from functools import cache
 from typing import Any
@@ -45,6 +46,10 @@ class Key:
         return certificate.public_bytes(Encoding.PEM).decode()
 
 
-@cache
+_make = cache(Key)
+_making = threading.Lock()
+
+
 def key(name: str) -> Key:
-    return Key(name)
+    with _making:  # Or two threads could each make, and use, a different one.
+        return _make(name)

@@ -159,7 +159,7 @@ class Mailbox(Account):
         if id is None:
             # A hash repeats from run to run, and gives a client no order to lean on.
             scope = "" if self._world.quirks.ids_shared_across_mailboxes else self.address
-            id = hashlib.sha256(f"{scope}/{serial}".encode()).hexdigest()[:16]
+            id = "1" + hashlib.sha256(f"{scope}/{serial}".encode()).hexdigest()[:15]
         if id in self.messages.by_id:
             raise ValueError(f"{self.address} has already used the id {id}")
         message = Message(id, serial, data, labels, milliseconds(at or self._world.clock.now()))
