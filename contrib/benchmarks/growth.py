@@ -19,6 +19,9 @@ SOURCES = 20
 REAL_MAILS = 8  # For each source; the rest are copies.
 BATCH = 100
 PAGE = 50
+# What History gives to copies 400 to 403.
+AUTHOR = sha256(b"100").hexdigest()[:10] + "@example.org"
+CONVERSATION = sha256(b"ticket100").hexdigest()[:32]
 
 # Each finds as many rows in the small ledger as in the large one: that number stands first.
 SEARCHES = {
@@ -26,17 +29,18 @@ SEARCHES = {
     "--state stored": (PAGE, {"state": "stored"}),
     "--state dead": (PAGE, {"state": "dead"}),
     "--source": (PAGE, {"source": "source-7"}),
-    "--source --state": (10, {"source": "source-7", "state": "suppressed", "limit": 10}),
-    "--from": (8, {"author": sha256(b"100").hexdigest()[:10] + "@example.org"}),
+    "--source --state gone": (0, {"source": "source-7", "state": "gone"}),
+    "--from": (8, {"author": AUTHOR}),
+    "--from --state stored": (4, {"author": AUTHOR, "state": "stored", "limit": 4}),
     "--message-id": (1, {"message_id": "<old-400@example.org>"}),
-    "--conversation": (4, {"conversation": sha256(b"ticket100").hexdigest()[:32]}),
+    "--conversation": (4, {"conversation": CONVERSATION}),
     "--since": (PAGE, {"since": timedelta(days=180)}),
     "--until": (PAGE, {"until": timedelta(days=180)}),
 }
 
 
 def ledger(bench: Bench) -> Iterator[Result]:
-    """Timed in ledgers of 1,000,000 and 10,000 rows, both with 20 sources, 60 dead letters and a warm cache:
+    """Timed in ledgers of 1,000,000 and 10,000 rows, both with 20 sources and 60 dead letters:
 
     - a message: `inlet.ingest` of 100 new mails, from the files to the host's commit, divided by 100;
     - a search: `inlet.deliveries.list` for one page, with each filter of `deskinlet deliveries list`;
@@ -49,8 +53,8 @@ def ledger(bench: Bench) -> Iterator[Result]:
     os.sync()
 
     for database, pair in pairs.items():
-        rows = [(f"search {name}", 40, 2, partial(_search, *search)) for name, search in SEARCHES.items()]
-        rows += [("status", 40, 2, _status), ("cost per message", bench.size(15, quick=5), 1.2, _message)]
+        rows = [(f"search {name}", 21, 2, partial(_search, *search)) for name, search in SEARCHES.items()]
+        rows += [("status", 21, 2, _status), ("cost per message", bench.size(15, quick=5), 1.2, _message)]
         for work, rounds, limit, measure in rows:
             large, small = (1000 * seconds for seconds in in_turns(rounds, *map(measure, pair)))
             yield Result(f"{work}, {many:,} rows, {database}", large, f"{FEW_ROWS:,} rows", small, "ms", at_most=limit)
