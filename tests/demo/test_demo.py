@@ -156,7 +156,8 @@ def test_demo_says_so_when_it_is_given_no_mail(tmp_path):
 
 
 def test_demo_accounts_for_the_whole_corpus(corpus):
-    assert account(demo(corpus)) == sound(287)
+    run = demo(corpus)
+    assert (account(run), run.stderr) == (sound(287), "")
 
 
 @pytest.mark.parametrize("ending", [signal.SIGINT, signal.SIGTERM])
