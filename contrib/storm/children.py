@@ -20,6 +20,7 @@ class Child:
         self.log = logs / f"{name}.log"
         self._command = [sys.executable, "-m", *arguments]
         self._env, self._pass_fds = env, pass_fds
+        self._wake_at: float | None = None
         self._start()
 
     @property
@@ -61,7 +62,7 @@ class Child:
 
     def _start(self) -> None:
         self.starts += 1
-        self._wake_at: float | None = None
+        self._wake_at = None
         with self.log.open("ab") as log:
             self._log_start = log.tell()
             self._process = subprocess.Popen(

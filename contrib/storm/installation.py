@@ -9,7 +9,7 @@ from collections.abc import Callable, Iterable, Sequence
 from contextlib import ExitStack, closing
 from io import BytesIO
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 from playhouse import db_url
 
@@ -22,6 +22,7 @@ from deskinlet.testing import GmailSimulator
 from tests.servers import PostgreSql, Redis
 
 UNITS_PER_MINUTE = 1_000_000
+T = TypeVar("T")
 
 
 class Installation:
@@ -56,7 +57,7 @@ class Installation:
         self.workers = [self._spawn(f"worker{n}", ["deskinlet", "worker"]) for n in range(WORKERS)]
         self.gmail.push_to(f"{hub}/gmail")
 
-    def wait_for(self, condition: Callable[[], Any], seconds: float, every: float = 0.05) -> Any:
+    def wait_for(self, condition: Callable[[], T], seconds: float, every: float = 0.05) -> T:
         """The condition's value, once it is true or the time is up. The children are tended meanwhile."""
         deadline = time.monotonic() + seconds
         while True:

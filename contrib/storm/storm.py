@@ -117,14 +117,13 @@ class Storm:
         for box in site.boxes:
             box.push()  # Mail whose last push was dropped would wait five minutes for the poll.
         while not self._is_done():
-            before = self._stored()
-            moved = site.wait_for(
-                lambda before=before: self._stored() > before or self._is_done(), LONGEST_STANDSTILL_SECONDS, every=0.5
-            )
-            if not moved:
+            if not site.wait_for(partial(self._has_moved, self._stored()), LONGEST_STANDSTILL_SECONDS, every=0.5):
                 break
         for child in site.children:
             child.close()
+
+    def _has_moved(self, stored: int) -> bool:
+        return self._stored() > stored or self._is_done()
 
     def _is_done(self) -> bool:
         return self._stored() >= len(self._customers.sent) and not self._unsettled()

@@ -8,8 +8,9 @@ from hashlib import sha256
 
 from playhouse import db_url
 
+from deskinlet.jobs.queue import Job
 from deskinlet.testing import GmailSimulator, ManualClock
-from deskinlet_hostapi import DeadLetter, Suppress, TryLater
+from deskinlet_hostapi import DeadLetter, Suppress
 from tests.letters import letter
 from tests.model import truth
 from tests.model.truth import Conversation, Mail, fate_of
@@ -22,15 +23,30 @@ START = datetime(2026, 1, 5, tzinfo=UTC)
 LONGEST_RETRY_MINUTES = 15
 
 
+# What a worker may be given. Each says how many jobs failed. Sources are numbered in the order of their making.
+
+
 def drain(jobs):
     return jobs.drain()
+
+
+def reconcile(jobs):
+    return jobs.run_logged(Job("reconcile", 1)) is None
+
+
+def deliver(jobs):
+    return jobs.run_logged(Job("deliver", 1)) is None
+
+
+def deliver_for_branch(jobs):
+    return jobs.run_logged(Job("deliver", 3)) is None
 
 
 class Installation:
     def __init__(self, url, quirks, settings):
         self.mails, self.conversations, self.workers = [], [], []
         self.struck, self.notified = Counter(), Counter()
-        self.host_fault = self.host_mended = None
+        self.host_faults, self.host_mended = {}, False
         self.clock = ManualClock(START)
         self._stack = ExitStack()
         self.gmail = self._stack.enter_context(GmailSimulator(self.clock))
@@ -103,7 +119,7 @@ class Installation:
     def settle(self):
         """End every fault, do what the alerts ask for and no more, and see each mail to its fate."""
         self.gmail.heal()
-        self.host_fault = None
+        self.host_faults = {}
         for worker in self.stalled():
             worker.wake()
             self.check()
@@ -116,6 +132,8 @@ class Installation:
         for mail in self.mails:
             delivery = deliveries.get(mail.place)
             assert delivery or mail.deleted or not mail.added_in, f"Only an audit would find {mail}."
+            if fate_of(delivery) == "spam":
+                assert mail.junk or mail.moved_untold or mail.deleted, f"Only an audit would release {mail}."
             if fate_of(delivery) == "dead":
                 truth.check_death(mail, self.rig.deliveries.show(delivery.key), self.struck.total())
             if delivery and delivery.size is not None:
@@ -156,10 +174,8 @@ class Installation:
     def _hook(self, hook, message):
         if hook == "after_stored":
             self.notified[message.key] += 1
-        if self.host_fault == (hook, "raise"):
-            raise RuntimeError("The host is broken.")
-        if self.host_fault == (hook, "try-later"):
-            raise TryLater("The host is busy.")
+        if errors := self.host_faults.get(hook):
+            raise errors.pop()("The host is in trouble.")
         if hook == "store_conversation" and message.subject.startswith("poison") and not self.host_mended:
             raise DeadLetter("poison")
         return Suppress("vetoed") if hook == "decide_threading" and message.subject.startswith("vetoed") else None

@@ -8,10 +8,19 @@ from hypothesis import strategies as st
 from hypothesis.stateful import RuleBasedStateMachine, initialize, invariant, precondition, rule
 
 from deskinlet.errors import DeskinletError
-from deskinlet.jobs.queue import Job
 from deskinlet.testing.simulator.faults import TRANSIENT
 from deskinlet.testing.simulator.quirks import Quirks
-from tests.model.installation import BRANCH, MAILBOXES, START, Installation, drain
+from deskinlet_hostapi import TryLater
+from tests.model.installation import (
+    BRANCH,
+    MAILBOXES,
+    START,
+    Installation,
+    deliver,
+    deliver_for_branch,
+    drain,
+    reconcile,
+)
 from tests.model.workers import FATES, HOOKS, PLACES, Mishap
 from tests.rig import LEASE
 
@@ -45,16 +54,8 @@ seldom = st.sampled_from([False] * 5 + [True])
 kinds = st.sampled_from(["customer"] * 8 + ["vetoed", "poison"])
 
 
-def one_slice(kind, source_id):
-    def task(jobs):
-        return jobs.run_logged(Job(kind, source_id)) is None
-
-    task.__name__ = task.__qualname__ = f"{kind}_{source_id}"
-    return task
-
-
 # Hints come twice and late, so any job may run at any time.
-tasks = st.sampled_from([drain] * 3 + [one_slice("reconcile", 1), one_slice("deliver", 1), one_slice("deliver", 3)])
+tasks = st.sampled_from([reconcile, deliver_for_branch, drain] * 2 + [deliver])
 
 
 def mishaps(*fates):
@@ -142,6 +143,14 @@ class Moves(RuleBasedStateMachine):
             label = "INBOX" if mail.junk else folder
             self._box(mail).relabel(mail.id, [label], {"INBOX", "SPAM", "TRASH"} - {label}, in_history=not untold)
             mail.junk = not mail.junk
+            mail.moved_untold |= untold or self._history_skips()
+
+    @rule(address=addresses, pick=picks, stall=st.none() | mishaps("stall"))
+    def spam_is_rescued_while_or_after_it_is_handled(self, address, pick, stall):
+        self.mail_arrives(address, [("customer", pick if pick % 2 else None, True, False)])
+        self.rig.push()
+        self.site.idle_worker().start(drain, stall)
+        self.owner_moves_mail_into_or_out_of_junk(0, "SPAM", untold=False)
 
     @rule(pick=picks)
     def owner_deletes_mail(self, pick):
@@ -197,17 +206,17 @@ class Moves(RuleBasedStateMachine):
     @precondition(lambda self: len(self.site.stalled()) < 2)
     @rule(
         pick=picks,
-        tasks=st.tuples(tasks, tasks),
+        task=tasks,
         stall=mishaps("stall"),
         mishap=st.none() | mishaps(*FATES),
         pace=paces,
     )
-    def worker_stalls_past_its_lease_and_is_overtaken(self, pick, tasks, stall, mishap, pace):
-        self._make_work(MAILBOXES[0], pick, tasks[0])
+    def worker_stalls_past_its_lease_and_is_overtaken(self, pick, task, stall, mishap, pace):
+        self._make_work(MAILBOXES[0], pick, task)
         sleeper = self.site.idle_worker()
-        sleeper.start(tasks[0], stall)
+        sleeper.start(task, stall)
         self.clock.advance(LEASE + 1)
-        self.site.idle_worker().start(tasks[1], mishap, pace)
+        self.site.idle_worker().start(task, mishap, pace)
         self.site.check()
         if sleeper.stalled:
             sleeper.wake()
@@ -224,7 +233,7 @@ class Moves(RuleBasedStateMachine):
     @rule(
         method=st.sampled_from(["messages.get", "messages.get", "history.list", "messages.list", "watch"]),
         fault=st.sampled_from([*TRANSIENT, "rate-limit-403", "rate-limit-429", "daily-limit"]),
-        times=st.sampled_from([1, 2, 5, None]),
+        times=st.sampled_from([1, 2, 3, 5, 12, None]),
         after=st.integers(0, 2),
     )
     def gmail_fails(self, method, fault, times, after):
@@ -235,19 +244,28 @@ class Moves(RuleBasedStateMachine):
         for mail in newest(self._in_gmail("customer"), pick):
             self._box(mail).hide(mail.id, seconds)
 
-    @rule(address=addresses)
-    def cursor_expires(self, address):
+    @rule(address=addresses, unnoticed=seldom)
+    def cursor_expires(self, address, unnoticed):
+        self.mail_arrives(address, [("customer", None, False, False)] * 3)
         self.site.boxes[address].expire_history()
         self.site.mark_gap(address)
+        if not unnoticed:
+            self.site.boxes[address].push()
+            self.worker_works(drain, 0, pushed=True)
+            self.operator_scans(address, "rebaseline")
 
-    @rule(hook=st.sampled_from(HOOKS), how=st.sampled_from(["raise", "try-later"]))
-    def host_fails(self, hook, how):
-        self.site.host_fault = hook, how
+    @rule(
+        hook=st.sampled_from(HOOKS),
+        error=st.sampled_from([RuntimeError, TryLater]),
+        times=st.sampled_from([1, 2, 5, 50]),
+    )
+    def host_fails(self, hook, error, times):
+        self.site.host_faults = {hook: [error] * times}
 
     @rule()
     def faults_end(self):
         self.gmail.heal()
-        self.site.host_fault = None
+        self.site.host_faults = {}
 
     # Operators. A command may be refused, but must do no harm.
 
@@ -280,21 +298,22 @@ class Moves(RuleBasedStateMachine):
     def _make_work(self, address, pick, task):
         """A mail and its follow-up, so that a mishap has something to strike."""
         self.mail_arrives(
-            address, [("customer", None if pick % 2 else pick, False, False), ("customer", 0, False, False)]
+            BRANCH if task is deliver_for_branch else address,
+            [("customer", None if pick % 2 else pick, False, False), ("customer", 0, False, False)],
         )
         self.rig.push()
-        if task.__name__.startswith("deliver"):
-            self.site.idle_worker().start(one_slice("reconcile", 1))
 
     def _conversation(self, source, pick):
         earlier = [each for each in self.site.conversations if each.source == source]
         return newest(earlier, pick)[0] if earlier and pick is not None else self.site.begin_conversation(source)
 
     def _told(self, mail):
-        quirks = self.gmail.quirks
-        if not (quirks.history_lag and quirks.lagging_head_runs_ahead):
+        if not self._history_skips():
             mail.added_in = self._box(mail).history_id_of(mail.id)
         mail.in_gap = int(self.rig.mailboxes.get(mail.conversation.source).cursor) < self._box(mail).history.oldest
+
+    def _history_skips(self):
+        return bool(self.gmail.quirks.history_lag and self.gmail.quirks.lagging_head_runs_ahead)
 
     def _box(self, mail):
         return self.site.boxes[mail.conversation.source]

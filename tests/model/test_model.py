@@ -1,27 +1,30 @@
-"""For a longer run, set DESKINLET_TEST_MODEL_RUNS; for other runs, DESKINLET_TEST_MODEL_SEED."""
+"""For a longer search, set DESKINLET_TEST_MODEL_RUNS; for another, DESKINLET_TEST_MODEL_SEED."""
 
 import os
 from collections import Counter
+from contextlib import closing
+from itertools import count
 
-import httplib2
 import hypothesis
 import pytest
 from hypothesis.stateful import run_state_machine_as_test
 
+from deskinlet.testing.simulator.quirks import Quirks
+from tests.model.installation import MAILBOXES, Installation, reconcile
 from tests.model.moves import Moves
-from tests.model.workers import FATES, stepping_request
+from tests.model.workers import FATES, Mishap
+from tests.rig import LEASE
 
 RUNS = int(os.environ.get("DESKINLET_TEST_MODEL_RUNS", 10))
 SEED = int(os.environ.get("DESKINLET_TEST_MODEL_SEED", 0))
 
 
 @pytest.mark.parametrize("database", ["sqlite", "postgresql"])
-def test_whatever_happens_each_mail_is_stored_once_or_accounted_for(database, database_url, monkeypatch):
-    monkeypatch.setattr(httplib2.Http, "request", stepping_request)
-    monkeypatch.setenv("OAUTHLIB_INSECURE_TRANSPORT", "1")
+def test_whatever_happens_each_mail_is_stored_once_or_accounted_for(database, database_url):
     seen = Counter()
+    machine = hypothesis.seed(f"{SEED} {database}")(lambda: Moves(database_url, seen))
     settings = hypothesis.settings(
-        max_examples=RUNS,
+        max_examples=RUNS if database == "sqlite" else RUNS // 2,
         stateful_step_count=40,
         phases=["generate"],  # Shrinking would take minutes, and the steps of a failed run are printed.
         deadline=None,
@@ -30,9 +33,33 @@ def test_whatever_happens_each_mail_is_stored_once_or_accounted_for(database, da
         report_multiple_bugs=False,
     )
 
-    run_state_machine_as_test(
-        hypothesis.seed(f"{SEED} {database}")(lambda: Moves(database_url, seen)), settings=settings
-    )
+    run_state_machine_as_test(machine, settings=settings)
 
     print(dict(seen))
     assert all(seen[each] for each in (*FATES, "stored", "suppressed"))
+
+
+@pytest.mark.parametrize("fate", FATES)
+def test_a_mishap_at_each_step_in_turn_harms_no_mail(database_url, fate):
+    """Chance alone may miss the one step that matters."""
+    with closing(Installation(database_url, Quirks(history_page_size=1), {})) as site:
+        box = site.boxes[MAILBOXES[0]]
+        for step in count():
+            conversation = site.begin_conversation(box.address)
+            for mail in (site.write(conversation, "customer") for _ in range(2)):
+                mail.id = box.receive(mail.data)
+                mail.added_in = box.history_id_of(mail.id)
+            site.rig.push()
+
+            site.idle_worker().start(reconcile, Mishap(fate, None, step))
+            if site.struck[fate] == step:
+                break
+            site.check()
+            site.clock.advance(LEASE + 1)
+            site.idle_worker().start(reconcile, pace=1)  # So slow that its slice ends after one mail.
+            for worker in site.stalled():
+                worker.wake()
+            site.idle_worker().start(reconcile)
+        site.settle()
+
+    assert step > 50

@@ -31,6 +31,8 @@ class Mail:
     in_gap: bool = False
     """A rebaseline may pass it as soon as it is listed."""
     junk: bool = False
+    moved_untold: bool = False
+    """History missed a move into or out of Spam or Trash."""
     deleted: bool = False
     released: bool = False
     discarded: bool = False

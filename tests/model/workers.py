@@ -19,10 +19,10 @@ current = threading.local()
 
 
 class Mishap(NamedTuple):
-    """Strikes once the worker has passed this many steps of one place."""
+    """Strikes once the worker has passed this many steps of one place, or with None of any."""
 
     fate: str
-    place: str
+    place: str | None
     after: int
 
 
@@ -75,7 +75,8 @@ class Worker:
             raise Spinning(self._steps)
         self.rig.clock.advance(self._pace)
         mishap = self._mishap
-        if mishap and self._steps[mishap.place] > mishap.after and self._can_meet(mishap.fate, place):
+        passed = self._steps[mishap.place] if mishap and mishap.place else self._steps.total()
+        if mishap and passed > mishap.after and self._can_meet(mishap.fate, place):
             self._mishap = None
             self._struck[mishap.fate] += 1
             getattr(self, f"_{mishap.fate}")()
