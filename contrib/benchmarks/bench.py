@@ -6,11 +6,13 @@ import socket
 import subprocess
 import sys
 import tempfile
-from contextlib import ExitStack
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
 from functools import cached_property
 from pathlib import Path
 
 from contrib.benchmarks import desk
+from contrib.benchmarks.history import History
 from contrib.benchmarks.results import expect
 from deskinlet import Inlet
 from deskinlet.clock import Clock
@@ -90,6 +92,13 @@ class Installation:
         self.inlet.mailboxes.connect(address, service_account=gmail.service_account())
         expect("failed jobs", self.inlet.jobs.drain(), 0)
         return box
+
+    @contextmanager
+    def history(self) -> Iterator[History]:
+        self.desk.db.close()
+        history = History(self.url, self.inlet.clock.now())
+        yield history
+        history.settle()
 
     def start(self, *module_and_arguments: object, **options) -> subprocess.Popen:
         command = [sys.executable, "-m", *map(str, module_and_arguments)]

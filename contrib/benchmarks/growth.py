@@ -9,7 +9,6 @@ from hashlib import sha256
 
 from contrib.benchmarks import mails
 from contrib.benchmarks.bench import DATABASES, Bench, Installation
-from contrib.benchmarks.history import History
 from contrib.benchmarks.results import Result, expect, in_turns, timed
 from deskinlet.jobs.runner import REVIEW_EVERY, SWEEP_SECONDS
 from deskinlet.testing import ManualClock
@@ -63,10 +62,8 @@ def ledger(bench: Bench) -> Iterator[Result]:
 def _fill(site: Installation, rows: int) -> None:
     for n, folder in zip(range(SOURCES), mails.folders(site.folder, REAL_MAILS), strict=False):
         site.inlet.ingest([folder], source=f"source-{n}")
-    site.desk.db.close()
-    history = History(site.url, site.inlet.clock.now())
-    history.add_deliveries(rows, period=timedelta(days=365), dead_letters=60)
-    history.settle()
+    with site.history() as history:
+        history.add_deliveries(rows, period=timedelta(days=365), dead_letters=60)
     with site.desk.db.connection_context():
         for table in ("delivery", "event"):
             expect(f"rows of {table}", site.desk.value(f"SELECT COUNT(*) FROM deskinlet_{table}"), rows)
@@ -120,11 +117,9 @@ def _idle(bench: Bench, database: str, mailboxes: int) -> Callable[[], float]:
     for _ in range(2):  # The push, and the second look after it.
         expect("failed jobs", inlet.jobs.drain(), 0)
         clock.advance(REVIEW_EVERY.total_seconds())
-    site.desk.db.close()
-    history = History(site.url, clock.now())
-    history.add_mailboxes(mailboxes)
-    history.add_deliveries(20 * mailboxes, dead_letters=0, period=timedelta(days=1))
-    history.settle()
+    with site.history() as history:
+        history.add_mailboxes(mailboxes)
+        history.add_deliveries(20 * mailboxes, dead_letters=0, period=timedelta(days=1))
     expect("failed jobs", inlet.jobs.drain(), 0)
     status, calls = inlet.status(), box.calls.total()
     expect("problems", status.problems, ())

@@ -8,7 +8,7 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 from functools import partial
 from http.client import HTTPConnection
-from itertools import count, cycle
+from itertools import count
 from statistics import quantiles
 from urllib.parse import urlencode, urlsplit
 
@@ -17,7 +17,7 @@ from contrib.benchmarks.mails import SUPPORT, mail
 from contrib.benchmarks.results import Result, expect, in_turns, timed
 
 GMAIL_LATENCY = 0.05
-MAILBOXES = 20
+PUSHES = 1000
 CLIENTS = 4
 
 
@@ -63,40 +63,45 @@ def _latency(bench: Bench, database: str) -> Result:
 
 
 def webhook(bench: Bench) -> Iterator[Result]:
-    """Timed: four clients that post signed pushes for 20 mailboxes to two sync workers of gunicorn.
+    """Timed: four clients that post 1,000 signed pushes to two sync workers of gunicorn. No worker takes the jobs.
 
-    Beside it: the same requests to an empty route of the same app. Each push commits its request in SQL.
-    No worker takes the jobs, so after a mailbox's first push in a round the others find its job waiting, as in a burst.
+    Beside it: the same requests to an empty route of the same app. In a burst for 20 mailboxes, most pushes find
+    their mailbox's job waiting. With one push for each mailbox, every push commits a request and enqueues a job.
     """
-    return (_webhook(bench, database) for database in DATABASES)
+    for database in DATABASES:
+        yield from _webhook(bench, database)
 
 
-def _webhook(bench: Bench, database: str) -> Result:
-    gmail, redis = bench.gmail(), bench.redis()
-    rounds, each = bench.size(9, quick=3), 250
-    site = Installation(bench, database, redis_url=redis.url, **gmail.settings())
-    pushes = [gmail.make_push(site.connect(gmail, f"box{n}@example.com").address) for n in range(MAILBOXES)]
-    recorded = partial(site.desk.value, "SELECT SUM(requests) FROM deskinlet_mailbox")
-    before, (server, address) = recorded(), site.serve(workers=2)
-    queue = site.inlet.jobs.queue.connection
+def _webhook(bench: Bench, database: str) -> Iterator[Result]:
+    gmail = bench.gmail()
+    site = Installation(bench, database, redis_url=bench.redis().url, **gmail.settings())
+    site.connect(gmail, SUPPORT)
+    with site.history() as history:
+        history.add_mailboxes(PUSHES)
+    pushes = [gmail.make_push(mailbox.address) for mailbox in site.inlet.mailboxes.list()]
+    (server, address), redis = site.serve(workers=2), site.inlet.jobs.queue.connection
 
-    def client(requests: list[bytes], first: int) -> None:
-        for _, request in zip(range(each), cycle(requests[first:] + requests[:first]), strict=False):
+    def client(requests: list[bytes]) -> None:
+        for request in requests:
             _post(address, request)
 
-    def rate(path: str, jobs: int) -> float:
-        queue.flushdb()
-        requests = [_request(path, push) for push in pushes]
+    def rate(path: str, mailboxes: int, jobs: int) -> float:
+        redis.flushdb()
+        site.desk.db.execute_sql("UPDATE deskinlet_mailbox SET served = requests")
+        requests = [_request(path, pushes[n % mailboxes]) for n in range(PUSHES)]
         with ThreadPoolExecutor(CLIENTS) as pool:
-            starts = range(0, MAILBOXES, MAILBOXES // CLIENTS)
-            seconds = timed(lambda: list(pool.map(partial(client, requests), starts)))
-        expect("queued jobs", queue.llen("rq:queue:deskinlet"), jobs)
-        return CLIENTS * each / seconds
+            seconds = timed(lambda: list(pool.map(client, (requests[n::CLIENTS] for n in range(CLIENTS)))))
+        requested = site.desk.value("SELECT COUNT(*) FROM deskinlet_mailbox WHERE served != requests")
+        expect("requested syncs and queued jobs", (requested, redis.llen("rq:queue:deskinlet")), (jobs, jobs))
+        return PUSHES / seconds
 
-    ours, empty = in_turns(rounds, partial(rate, "/gmail", MAILBOXES), partial(rate, "/empty", 0))
+    for shape, mailboxes in {"a burst for 20 mailboxes": 20, "one for each mailbox": PUSHES}.items():
+        sides = partial(rate, "/gmail", mailboxes, jobs=mailboxes), partial(rate, "/empty", mailboxes, jobs=0)
+        ours, empty = in_turns(bench.size(5, quick=1), *sides)
+        work = f"valid pushes under gunicorn, {shape}, {database}"
+        yield Result(work, ours, "an empty Flask route", empty, "/s", at_least=0.25)
     stop(server)
-    expect("recorded pushes", recorded() - before, (rounds + 1) * CLIENTS * each)
-    return Result(f"valid pushes under gunicorn, {database}", ours, "an empty Flask route", empty, "/s", at_least=0.25)
+    expect("dropped pushes", site.inlet.status().pushes_dropped, 0)
 
 
 def _request(path: str, push) -> bytes:
