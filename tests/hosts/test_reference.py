@@ -88,10 +88,18 @@ def with_witnesses(rig, first, last):
     return inlet, calls
 
 
-def test_last_plugin_is_called_first_and_its_answer_or_exception_ends_the_round(rig):
+def test_last_plugin_is_called_first_and_its_answer_ends_the_round_but_its_failure_after_the_commit_does_not(rig):
     inlet, calls = with_witnesses(rig, {}, {"decide": Placement(None), "after": hostapi.TryLater("busy")})
     assert deliver(inlet, letter()).state == "stored"
-    assert calls == ["first context", "last context", "last raw", "first raw", "last decide", "last after"]
+    assert calls == [
+        "first context",
+        "last context",
+        "last raw",
+        "first raw",
+        "last decide",
+        "last after",
+        "first after",
+    ]
 
 
 def test_every_plugin_screens_a_mail_and_the_first_veto_counts(rig):

@@ -33,6 +33,12 @@ class Sql:
     def is_mysql(self) -> bool:
         return isinstance(self.bridge.dialect, peewee.MySQLDatabase)
 
+    @cached_property
+    def _share_lock(self) -> str:
+        if isinstance(self.bridge.dialect, peewee.SqliteDatabase):
+            return ""  # It has one writer at a time.
+        return "LOCK IN SHARE MODE" if self.is_mysql else "FOR SHARE"
+
     @contextmanager
     def transaction(self) -> Iterator[None]:
         bridge = self.bridge
@@ -78,9 +84,9 @@ class Sql:
     def update(
         self, table: type[Table], match: Mapping[str, object], guard: Guard | None = None, /, **changes: object
     ) -> bool:
-        """Change the rows that match, provided that the `guard` names a row that exists."""
+        """Change the rows that match, provided that the `guard` names a row, which then stays so until the commit."""
         other, its_match = guard or (None, {})
-        query = _update(table, _shape(match), tuple(changes), other, _shape(its_match))
+        query = _update(table, _shape(match), tuple(changes), other, _shape(its_match), self._share_lock)
         return self.run(query, **_matching(match), **_matching(its_match, "guard"), **changes) > 0
 
     def _execute(self, query: Any, slots: Mapping[str, object]) -> Cursor:
@@ -123,8 +129,9 @@ def _insert_if_absent(table: Any, names: tuple[str, ...]) -> Any:
 
 
 @cache
-def _update(table: Any, shape: Shape, names: tuple[str, ...], other: Any, its_shape: Shape) -> Any:
+def _update(table: Any, shape: Shape, names: tuple[str, ...], other: Any, its_shape: Shape, lock: str) -> Any:
     query = table.update({name: slot(name) for name in names}).where(*_conditions(table, shape))
     if other is None:
         return query
-    return query.where(peewee.fn.EXISTS(other.select(peewee.SQL("1")).where(*_conditions(other, its_shape, "guard"))))
+    guard = other.select(peewee.SQL("1")).where(*_conditions(other, its_shape, "guard"))
+    return query.where(peewee.fn.EXISTS(guard.for_update(lock)))

@@ -5,6 +5,7 @@ import signal
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
+from typing import Any
 
 import redis
 import rq
@@ -73,6 +74,11 @@ class WarmWorker(rq.SimpleWorker):
             if taken := super().dequeue_job_and_maintain_ttl(1, 1):
                 return taken
         return None
+
+    def handle_job_success(self, *arguments: Any, **options: Any) -> None:
+        # With Redis wiped or down meanwhile, RQ would report a job that succeeded as one that failed.
+        with suppress(redis.RedisError, rq.exceptions.InvalidJobOperation):
+            super().handle_job_success(*arguments, **options)
 
     def heartbeat(self, timeout: int | None = None, pipeline: redis.client.Pipeline | None = None) -> None:
         try:

@@ -1,0 +1,51 @@
+"""The manual names only what exists, and leaves nothing out."""
+
+import re
+
+import click
+import pytest
+
+from deskinlet.cli import main
+from deskinlet.settings import Settings
+from tests.operations.test_health import TROUBLES
+from tests.rig import ROOT
+
+PAGES = [ROOT / "README.md", *sorted(ROOT.glob("specs/**/*.md")), *sorted(ROOT.glob("contrib/*/README.md"))]
+
+
+def page(name):
+    return (ROOT / "specs" / name).read_text()
+
+
+def anchors(path):
+    headings = re.findall(r"^#+ (.*)", path.read_text(), re.MULTILINE)
+    return {re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-") for heading in headings}
+
+
+def commands(group, prefix=""):
+    context = click.Context(group)
+    for name in group.list_commands(context):
+        command = group.get_command(context, name)
+        yield from commands(command, f"{prefix}{name} ") if isinstance(command, click.Group) else [prefix + name]
+
+
+@pytest.mark.parametrize("path", PAGES, ids=lambda path: str(path.relative_to(ROOT)))
+def test_every_link_leads_somewhere(path):
+    for target, anchor in re.findall(r"\]\((?!https?:)([^)#]*)#?([^)]*)\)", path.read_text()):
+        linked = path.parent / target if target else path
+        assert linked.exists(), target
+        assert not anchor or anchor in anchors(linked), f"{target}#{anchor}"
+
+
+def test_every_test_that_the_manual_names_exists():
+    written = {name for path in ROOT.glob("tests/**/*.py") for name in re.findall(r"def (test_\w+)", path.read_text())}
+    named = {name for path in ROOT.glob("specs/mail/*.md") for name in re.findall(r"`(test_\w+)`", path.read_text())}
+
+    assert named
+    assert named - written == set()
+
+
+def test_every_setting_command_and_alert_is_in_the_manual():
+    assert [name for name in Settings.model_fields if f"`{name.upper()}`" not in page("settings.md")] == []
+    assert [name for name in commands(main) if f"`{name}" not in page("commands.md")] == []
+    assert [code for code in TROUBLES if f"| `{code}` |" not in page("operations.md")] == []
