@@ -91,6 +91,7 @@ class Moves(RuleBasedStateMachine):
             return
         try:
             if sys.exception() is None:
+                self.seen.update(each.reason for each in self.rig.deliveries.list(state="dead"))
                 self.site.settle()
                 self.seen.update(self.site.struck)
                 self.seen.update(each.state for each in self.site.deliveries().values())

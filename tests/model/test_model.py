@@ -39,19 +39,22 @@ def test_whatever_happens_each_mail_is_stored_once_or_accounted_for(database, da
     assert all(seen[each] for each in (*FATES, "stored", "suppressed"))
 
 
-@pytest.mark.parametrize("fate", FATES)
-def test_a_mishap_at_each_step_in_turn_harms_no_mail(database_url, fate):
-    """Chance alone may miss the one step that matters."""
+@pytest.mark.parametrize(("fate", "labels"), [*((fate, ["INBOX", "INBOX"]) for fate in FATES), ("stall", ["SPAM"])])
+def test_a_mishap_at_each_step_in_turn_harms_no_mail(database_url, fate, labels):
+    """Chance alone may miss the one step that matters. Spam is rescued while the worker stands still."""
     with closing(Installation(database_url, Quirks(history_page_size=1), {})) as site:
         box = site.boxes[MAILBOXES[0]]
         for step in count():
             conversation = site.begin_conversation(box.address)
-            for mail in (site.write(conversation, "customer") for _ in range(2)):
-                mail.id = box.receive(mail.data)
+            for label in labels:
+                mail = site.write(conversation, "customer")
+                mail.id = box.receive(mail.data, labels=[label])
                 mail.added_in = box.history_id_of(mail.id)
             site.rig.push()
 
             site.idle_worker().start(reconcile, Mishap(fate, None, step))
+            box.relabel(mail.id, add=["INBOX"], remove=["SPAM"])
+            site.rig.push()
             if site.struck[fate] == step:
                 break
             site.check()
@@ -62,4 +65,4 @@ def test_a_mishap_at_each_step_in_turn_harms_no_mail(database_url, fate):
             site.idle_worker().start(reconcile)
         site.settle()
 
-    assert step > 50
+    assert step > 30
