@@ -3,6 +3,7 @@
 import multiprocessing
 import os
 import signal
+import sys
 import threading
 
 import pytest
@@ -232,21 +233,27 @@ def test_ids_that_differ_only_in_case_are_two_mails(rig, desk):
 
 
 def test_a_worker_that_lost_its_sources_lease_cannot_split_a_conversation(rig, desk):
-    def stall(*_):
-        desk.on.clear()
-        rig.clock.advance(LEASE)
+    def deliver_one_mail():
         other = rig.twin()
+        other.desk.on["after_stored"] = lambda *_: other.inlet.jobs.stopping.set()
         other.inlet.jobs.drain()
         other.close()
 
-    desk.on["decide_threading"] = lambda *_: (
-        thread := threading.Thread(target=stall),
-        thread.start(),
-        thread.join(),
-        None,
-    )[-1]
+    def stall(*_):
+        desk.on.clear()
+        rig.clock.advance(LEASE)
+        (thread := threading.Thread(target=deliver_one_mail)).start()
+        thread.join()
+
     rig.accept(letter("Question", id="question"), letter("Follow-up", cites=["question"]))
+    # After one crash, the question is behind its follow-up for whoever takes the lease next.
+    desk.on["on_raw_message"] = sys.exit
+    with pytest.raises(SystemExit):
+        rig.work()
+    desk.on.clear()
+    desk.on["decide_threading"] = stall
 
     rig.work()
+    rig.work()
 
-    assert desk.conversations() == [["Question", "Follow-up"]]
+    assert desk.conversations() == [["Follow-up", "Question"]]
