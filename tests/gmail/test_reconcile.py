@@ -217,12 +217,13 @@ def test_drafts_chats_and_own_sends_open_no_conversation(rig, desk, box, gmail, 
 def test_a_scheduled_send_is_no_mail_until_it_is_our_own(rig, desk, box, gmail, future_date, changes_id, labels):
     quirks = gmail.quirks
     quirks.scheduled_future_date, quirks.scheduled_send_changes_id = future_date, changes_id
-    quirks.scheduled_labels = labels
+    quirks.scheduled_labels, quirks.list_page_size = labels, 1
+    box.schedule(letter(author=SUPPORT, to=CUSTOMER), rig.clock.now() + timedelta(days=1))
     scheduled = box.schedule(letter(author=SUPPORT, to=CUSTOMER), rig.clock.now() + timedelta(hours=1))
     box.receive(letter("Read and archived by a filter"), labels=())
 
     rig.work()
-    assert sorted(rig.states()) == ["scheduled", "stored"]
+    assert sorted(rig.states()) == ["scheduled", "scheduled", "stored"]
     rig.clock.advance(hours=1)
     box.send_scheduled(scheduled)
     rig.work()

@@ -156,19 +156,26 @@ def test_a_citation_does_not_reach_into_another_source(rig, desk, ticket):
 
 
 @pytest.mark.parametrize("position", [0, 1], ids=["newsletter first", "newsletter between"])
+@pytest.mark.parametrize("copy", ["sent", "in the inbox", "blind"])
 @pytest.mark.parametrize("way", ["direct", "through a group", "forwarded by staff"])
-def test_two_answers_to_one_newsletter_stay_apart(rig, desk, box, arrive, way, position):
+def test_two_answers_to_one_newsletter_stay_apart(rig, desk, box, arrive, way, position, copy):
     def answer(author):
         if way == "through a group":
             return through_our_group(author, author, cites=["news"])
-        return letter(author, author=author if way == "direct" else "agent@example.com", cites=["news"])
+        if way == "direct":
+            return letter(author, author=author, Cc=staff, cites=["news"])
+        return letter(author, author=staff, cites=["news", author.partition("@")[0]])
+
+    staff, everyone = "agent@example.com", f"{CUSTOMER}, {STRANGER}"
 
     for number, author in enumerate((CUSTOMER, STRANGER)):
-        if number == position:
-            box.send(letter("News", author=SUPPORT, to=f"{CUSTOMER}, {STRANGER}", id="news"), replace_message_id=False)
+        if number == position and copy == "sent":
+            box.send(letter("News", author=SUPPORT, to=everyone, id="news"), replace_message_id=False)
+        elif number == position:
+            arrive(letter("News", author=staff, Cc=None if copy == "blind" else everyone, id="news"))
         arrive(answer(author))
 
-    assert desk.conversations() == [[CUSTOMER], [STRANGER]]
+    assert [each for each in desk.conversations() if each != ["News"]] == [[CUSTOMER], [STRANGER]]
 
 
 @on_every_database
@@ -196,8 +203,12 @@ def test_a_customer_who_came_through_our_group_is_the_author_and_their_follow_up
 
 @pytest.mark.parametrize(
     "question",
-    [{}, {"to": "alias@example.com"}, {"author": SUPPORT, "Reply_To": CUSTOMER}],
-    ids=["to the mailbox", "to an alias", "by a contact form"],
+    [
+        {},
+        {"to": "alias@example.com"},
+        *({"author": form, "Reply_To": CUSTOMER} for form in (SUPPORT, "forms@example.com")),
+    ],
+    ids=["to the mailbox", "to an alias", "by a contact form", "by a form with its own address"],
 )
 def test_a_reply_to_an_agent_who_wrote_from_gmail_joins(rig, desk, box, arrive, question):
     arrive(letter("Question", id="question", **question))

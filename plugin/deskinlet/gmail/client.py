@@ -83,8 +83,7 @@ class Gmail:
     def outgoing(self) -> set[str]:
         """Sends that are scheduled, or that were so a moment ago."""
         lately = int(self._google.clock.now().timestamp()) - 600
-        queries = ("in:scheduled", f"in:sent after:{lately}")
-        return {each for query in queries for each in self.search(query, None, junk=False)[0]}
+        return {*self._search_all("in:scheduled"), *self._search_all(f"in:sent after:{lately}")}
 
     def fetch(self, provider_id: str, *, background: bool) -> Fetched:
         request = self._service.messages.get(userId="me", id=provider_id, format="raw")
@@ -104,6 +103,13 @@ class Gmail:
         request = self._service.users.stop(userId="me")
         request.postproc = lambda response, content: {}
         self._call(request, units=50)
+
+    def _search_all(self, query: str) -> list[str]:
+        found, token = self.search(query, None, junk=False)
+        while token:
+            more, token = self.search(query, token, junk=False)
+            found += more
+        return found
 
     def _call(self, request: Any, *, units: int, background: bool = False) -> dict[str, Any]:
         token = self._token.get(self._service.http)

@@ -1,7 +1,8 @@
 """One slice of a mailbox's work, under its lease: the watch, history, scans, and the fetches that they call for."""
 
 from contextlib import suppress
-from datetime import timedelta
+from datetime import datetime, timedelta
+from functools import partial
 
 from deskinlet import log
 from deskinlet.gmail import faults, scan, watch
@@ -77,33 +78,42 @@ class Run:
         return None
 
     def _work(self, gmail: Gmail) -> None:
-        ledger, mailbox, source_id = self._ledger, self._mailbox, self._lease.source.id
-        if self._settings.push_topic and mailbox.renew_at <= self._now():
-            watch.renew(gmail, mailbox, self._settings.push_topic, ledger.mailboxes, self._google.clock)
-        if mailbox.audit_at <= self._now():
+        if self._settings.push_topic and self._mailbox.renew_at <= self._now():
+            watch.renew(gmail, self._mailbox, self._settings.push_topic, self._ledger.mailboxes, self._google.clock)
+        if self._mailbox.audit_at <= self._now():
             self._open_audit()
-
-        scans = ledger.scans.unfinished(source_id)
-        rebaselining = [each for each in scans if each.head and each.stage == "listing"]
-        listed = [each for each in scans if each.stage == "fetching"]
-        fetcher = Fetcher(ledger, gmail, self._lease, self._time)
-        scanner = scan.Scanner(ledger, gmail, self._lease)
+        fetcher = Fetcher(self._ledger, gmail, self._lease, self._time)
         try:
-            # An audit must not take for a gap what history has simply not been asked about.
-            auditing = any(each.kind == "audit" for each in scans)
-            wanted = mailbox.requests != mailbox.served or mailbox.poll_at <= self._now()
-            if (wanted or auditing) and not rebaselining and not self._walk(gmail, fetcher):
-                return self._leave_unfinished()
-            for each in listed:
-                if not ledger.scans.untried(each):
-                    scanner.finish(each)
-            if not all(scanner.list_pages(each, self._time) for each in rebaselining or scans if each not in listed):
-                return None
-            fetcher.fetch_due(live_only=False)
+            self._read(gmail, fetcher)
         finally:
             self._report |= fetcher.counts
-        to_finish = any(each.stage != "done" and not ledger.scans.untried(each) for each in scans)
-        return None if rebaselining or to_finish else self._schedule()
+
+    def _read(self, gmail: Gmail, fetcher: Fetcher) -> None:
+        """History first, so that live mail overtakes. Whatever returns early leaves the mailbox due."""
+        mailbox, scanner = self._mailbox, scan.Scanner(self._ledger, gmail, self._lease)
+        scans = self._ledger.scans.unfinished(mailbox.source_id)
+        if rebaselines := [each for each in scans if each.head and each.stage == "listing"]:
+            scanner.advance(rebaselines, self._time)  # There is no cursor to walk from until it is through.
+            return
+
+        # An audit must not take for a gap what history has simply not been asked about.
+        auditing = any(each.kind == "audit" for each in scans)
+        wanted = auditing or mailbox.requests != mailbox.served or mailbox.poll_at <= self._now()
+        if wanted and not self._walk(gmail, fetcher):
+            self._leave_unfinished()
+        elif scanner.advance(scans, self._time):
+            next_fetch_at = self._fetch_the_rest(fetcher)
+            if not any(map(scanner.can_finish, scans)):
+                renew_at = mailbox.renew_at if self._settings.push else None
+                self._due_at = min(filter(None, (mailbox.poll_at, mailbox.audit_at, renew_at, next_fetch_at)))
+
+    def _fetch_the_rest(self, fetcher: Fetcher) -> datetime | None:
+        """Retries and scanned mail. Returns when the next is due."""
+        next_fetch_at = partial(self._ledger.mailboxes.next_fetch_at, self._mailbox.source_id)
+        if (due_at := next_fetch_at()) is None or due_at > self._now():
+            return due_at
+        fetcher.fetch_due(live_only=False)
+        return next_fetch_at()
 
     def _walk(self, gmail: Gmail, fetcher: Fetcher) -> bool:
         walk = Walk(self._ledger, gmail, self._lease, fetcher, self._google.clock)
@@ -134,12 +144,6 @@ class Run:
             self._write(audit_at=now + AUDIT_EVERY)
             if since < until:
                 self._ledger.scans.open(source_id, "audit", since, until)
-
-    def _schedule(self) -> None:
-        mailbox = self._mailbox
-        renew_at = mailbox.renew_at if self._settings.push else None
-        next_fetch_at = self._ledger.mailboxes.next_fetch_at(mailbox.source_id)
-        self._due_at = min(filter(None, (mailbox.poll_at, mailbox.audit_at, renew_at, next_fetch_at)))
 
     def _leave_unfinished(self) -> None:
         self._report["outcome"] = "unfinished"

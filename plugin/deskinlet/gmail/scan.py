@@ -48,8 +48,17 @@ class Scanner:
         self._gmail = gmail
         self._lease = lease
 
-    def list_pages(self, scan: ScanRow, time: Slice) -> bool:
-        """Say whether the listing is complete. Each page commits with the token for the next."""
+    def advance(self, scans: list[ScanRow], time: Slice) -> bool:
+        """Finish what an earlier run listed and fetched, list the rest, and say whether all is listed."""
+        for scan in filter(self.can_finish, scans):
+            self._finish(scan)
+        return all(self._list_pages(scan, time) for scan in scans if scan.stage != "done")
+
+    def can_finish(self, scan: ScanRow) -> bool:
+        return scan.stage == "fetching" and not self._scans.untried(scan)
+
+    def _list_pages(self, scan: ScanRow, time: Slice) -> bool:
+        """Each page commits with the token for the next."""
         while scan.stage != "fetching":
             try:
                 (self._list_page if scan.stage == "listing" else self._recheck_page)(scan)
@@ -60,7 +69,7 @@ class Scanner:
                 break
         return scan.stage == "fetching"
 
-    def finish(self, scan: ScanRow) -> None:
+    def _finish(self, scan: ScanRow) -> None:
         found = self._scans.found(scan)
         with self._ledger.transaction():
             if scan.kind == "audit":

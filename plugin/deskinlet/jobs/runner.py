@@ -55,7 +55,7 @@ class Jobs:
                 case "reconcile":
                     again = reconcile(self._ledger, self._google, job.source_id, time)
                     # Not a job of its own, which would make every mail wait in the queue twice.
-                    arrived = self._ledger.claims.due(job.source_id, "accepted") and not self.stopping.is_set()
+                    arrived = self._ledger.claims.awaits_delivery(job.source_id) and not self.stopping.is_set()
                     return [job] * again + (self.run(Job("deliver", job.source_id)) if arrived else [])
                 case "deliver":
                     again = self._courier.run(job.source_id, time)
@@ -122,7 +122,7 @@ class Jobs:
             if self.run(Job("deliver", source_id)):
                 continue
             with self._working():
-                if not self._ledger.sources.get(source_id).lease or not self._ledger.claims.due(source_id, "accepted"):
+                if not self._ledger.sources.get(source_id).lease or not self._ledger.claims.awaits_delivery(source_id):
                     return True
             self._clock.sleep(0.1)
         return False

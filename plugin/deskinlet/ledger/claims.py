@@ -36,6 +36,12 @@ _DUE = (
 )
 _OLDEST_FIRST = (DeliveryRow.due_at, DeliveryRow.received_at, DeliveryRow.id)
 NEXT_LIVE = _DUE.where(DeliveryRow.turn == LIVE_TURN).order_by(*_OLDEST_FIRST)
+ANY_ACCEPTED = (
+    DeliveryRow.select(DeliveryRow.id)
+    .where(DeliveryRow.source_id == slot("source_id"), DeliveryRow.state == "accepted", DeliveryRow.turn == LIVE_TURN)
+    .where(DeliveryRow.due_at <= slot("now"))
+    .limit(1)
+)
 NEXT_OF_ANY_TURN = _DUE.order_by(DeliveryRow.turn, *_OLDEST_FIRST)
 
 
@@ -75,6 +81,9 @@ class Claims:
         query = NEXT_LIVE if live else NEXT_OF_ANY_TURN
         rows = self._sql.rows(query, source_id=source_id, state=state, now=self._clock.now(), limit=len(skip) + 1)
         return next((row for row in rows if row.id not in skip), None)
+
+    def awaits_delivery(self, source_id: int) -> bool:
+        return bool(self._sql.column(ANY_ACCEPTED, source_id=source_id, now=self._clock.now()))
 
     def take(self, row: DeliveryRow, lease: Lease) -> Claim | None:
         """Claim a row. None if it changed since it was read, or was buried. Raises if the lease is no longer ours."""

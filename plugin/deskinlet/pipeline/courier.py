@@ -34,7 +34,7 @@ class Courier:
         finally:
             self._ledger.sources.release(lease, hold_until)
         # Looked at after the release, since a job for mail that came meanwhile found the lease taken.
-        return hold_until is None and self._ledger.claims.due(source_id, "accepted") is not None
+        return hold_until is None and self._ledger.claims.awaits_delivery(source_id)
 
     def _deliver_due(self, lease: Lease, time: Slice) -> datetime | None:
         """Returns until when the host wants the source held."""

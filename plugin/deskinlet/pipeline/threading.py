@@ -5,14 +5,14 @@ from dataclasses import dataclass
 from deskinlet.ledger import Ledger
 from deskinlet.ledger.claims import Claim
 from deskinlet.ledger.tables import DeliveryRow
-from deskinlet.ledger.threads import Parties
-from deskinlet.mail import Mail
+from deskinlet.ledger.threads import Parties, Threads
+from deskinlet.mail import Mail, Ours
 from deskinlet.mail.tokens import Tokens, looks_like_token
+from deskinlet.pipeline.relations import belong_together, parties_of
 from deskinlet.text import fingerprint
-from deskinlet_hostapi import Address, Basis, Placement
+from deskinlet_hostapi import Basis, Placement
 
 MAX_CITED = 50
-MAX_PARTICIPANTS = 2000
 
 
 @dataclass(frozen=True)
@@ -39,17 +39,13 @@ class Threader:
         own = [mail.message_id or "", *mail.headers.get_all("X-Deskinlet-Token")]
         own_conversation, _ = self._first_valid(own, tenant)
         by_token, forged = self._first_valid([*cited, *mail.bounced_ids], tenant)
-
-        parties = _parties(mail, sent="SENT" in claim.row.labels.split())
-        # A mailer that repeats one Message-ID and cites it would otherwise join everything that it sends.
-        own_print = mail.message_id and fingerprint(mail.message_id)
-        prints = [cite for cite in dict.fromkeys(map(fingerprint, cited[:MAX_CITED])) if cite != own_print]
-        answers = self._answers_to(claim, own_print, parties) if own_print else []
+        kin = Kin(self._threads, claim, mail, cited)
+        answers = kin.answers()
 
         basis: Basis
         if conversation := own_conversation or by_token:
             basis = "token"
-        elif conversation := _first_placed([*self._related(self._threads.with_ids(claim, prints), parties), *answers]):
+        elif conversation := _first_placed([*kin.ancestors(), *answers]):
             basis = "reference"
         elif conversation := (claim.row.replayed and claim.row.conversation_id) or None:
             basis = "replay"
@@ -59,8 +55,8 @@ class Threader:
             suggested=Placement(conversation and self._threads.successor(tenant, conversation), basis=basis),
             own_token=own_conversation is not None,
             forged_token=forged,
-            parties=parties,
-            cited=prints,
+            parties=kin.parties,
+            cited=kin.cited,
             waiting_answers=[row.id for row in answers if Parties.of(row).sent and not row.conversation_id],
         )
 
@@ -73,58 +69,38 @@ class Threader:
             forged = True
         return None, forged
 
-    def _answers_to(self, claim: Claim, own_print: str, parties: Parties) -> list[DeliveryRow]:
+
+class Kin:
+    """The mails of the same source that one mail is believably linked to."""
+
+    def __init__(self, threads: Threads, claim: Claim, mail: Mail, cited: list[str]) -> None:
+        self._threads = threads
+        self._claim = claim
+        self._ours = Ours(claim.source.name)
+        self._from_us = mail.author.address in self._ours
+        self._own_print = mail.message_id and fingerprint(mail.message_id)
+        self.parties = parties_of(mail, self._ours, sent="SENT" in claim.row.labels.split())
+        # A mailer that repeats one Message-ID and cites it would otherwise join everything that it sends.
+        self.cited = [each for each in dict.fromkeys(map(fingerprint, cited[:MAX_CITED])) if each != self._own_print]
+
+    def ancestors(self) -> list[DeliveryRow]:
+        rows = self._threads.with_ids(self._claim, self.cited)
+        return [row for row in rows if self._is_linked(row, parent=row.message_print == self.cited[0])]
+
+    def answers(self) -> list[DeliveryRow]:
         """Mail that cites this one and came first."""
         # A newsletter of ours must not take its first answer's conversation, and pass it on to the second.
-        if parties.sent:
+        if not self._own_print or self.parties.sent:
             return []
-        answers = self._related(self._threads.citing(claim, own_print), parties)
+        rows = [row for row in self._threads.citing(self._claim, self._own_print) if self._is_linked(row)]
         # If an earlier mail had the same Message-ID, they are answers to that one.
-        return [] if answers and self._threads.with_ids(claim, [own_print]) else answers
+        return [] if rows and self._threads.with_ids(self._claim, [self._own_print]) else rows
 
-    @staticmethod
-    def _related(rows: list[DeliveryRow], parties: Parties) -> list[DeliveryRow]:
-        return [row for row in rows if belong_together(Parties.of(row), parties)]
-
-
-def belong_together(one: Parties, other: Parties) -> bool:
-    """Whether a citation between two mails can be believed. Anyone can cite any Message-ID."""
-    if one.dmarc_failed or other.dmarc_failed:
-        return False
-    if not (_wrote_to(one, other) and _wrote_to(other, one)):
-        return False
-    if one.author != other.author:
-        return True
-    # One From can stand for many people: a contact form, a group, the mailbox itself.
-    if _is_answered_by(one, other) or _is_answered_by(other, one):
-        return True
-    if one.sent and other.sent:
-        return one.reply_to == other.reply_to and bool((one.participants & other.participants) - {one.author})
-    return one.reply_to == other.reply_to
-
-
-def _wrote_to(mail: Parties, other: Parties) -> bool:
-    # The customer may have written to an alias, and the Agent answered from the mailbox.
-    return mail.sent or mail.author in other.participants
-
-
-def _is_answered_by(form: Parties, answer: Parties) -> bool:
-    return answer.sent and bool(form.reply_to & answer.participants)
+    def _is_linked(self, row: DeliveryRow, *, parent: bool = False) -> bool:
+        both_ours = self._from_us and (row.author or "") in self._ours
+        # Staff who forward each answer to our newsletter cite the newsletter too, but further back.
+        return (parent or not both_ours) and belong_together(Parties.of(row), self.parties, both_ours=both_ours)
 
 
 def _first_placed(rows: list[DeliveryRow]) -> str | None:
     return next((row.conversation_id for row in rows if row.conversation_id), None)
-
-
-def _parties(mail: Mail, *, sent: bool) -> Parties:
-    def prints(addresses: tuple[Address, ...]) -> frozenset[str]:
-        return frozenset(fingerprint(each.address) for each in addresses[:MAX_PARTICIPANTS])
-
-    author = fingerprint(mail.author.address) if mail.author.address else None
-    return Parties(
-        author=author,
-        participants=prints(mail.participants),
-        reply_to=prints(mail.reply_to) - {author},  # Naming oneself, as a group makes one do, is like naming nobody.
-        dmarc_failed=mail.authentication.dmarc == "fail",
-        sent=sent,
-    )
