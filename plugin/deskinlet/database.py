@@ -8,7 +8,7 @@ from typing import Any, NoReturn, Protocol
 
 import peewee
 
-from deskinlet.errors import DeskinletError, SetupError
+from deskinlet.errors import Fault, SetupError
 
 
 class Cursor(Protocol):
@@ -18,7 +18,7 @@ class Cursor(Protocol):
     def fetchall(self) -> Sequence[Any]: ...
 
 
-class HookBrokeTransaction(DeskinletError):
+class HookBrokeTransaction(Fault):
     pass
 
 
@@ -93,6 +93,6 @@ class Bridge(ABC):
 
 def refuse_to_end_transaction(*args: object, **kwargs: object) -> NoReturn:
     raise HookBrokeTransaction(
-        "store_conversation tried to end the transaction that it shares with the ledger. "
-        "Remove the commit, rollback or close: Deskinlet commits when the hook returns, and rolls back when it raises."
+        "store_conversation tried to begin or end the transaction that it shares with the ledger. Remove the commit, "
+        "rollback, close or begin: Deskinlet commits when the hook returns, and rolls back when it raises."
     )

@@ -1,11 +1,15 @@
-"""Mistakes that a person can mend. Each message says what is wrong and what to do, and is safe to log."""
+"""What a person can mend. Each message says what is wrong and what to do."""
 
 
 class DeskinletError(Exception):
-    pass
+    """Its text may quote what somebody typed, so it is shown but never logged."""
 
 
-class SetupError(DeskinletError):
+class Fault(DeskinletError):
+    """Its text is wholly ours, and so may be logged."""
+
+
+class SetupError(Fault):
     """Settings, hooks or schema are not fit to run."""
 
 

@@ -8,10 +8,10 @@ from typing import Any
 
 from cryptography.fernet import Fernet, InvalidToken, MultiFernet
 
-from deskinlet.errors import DeskinletError
+from deskinlet.errors import Fault
 
 
-class Undecryptable(DeskinletError):
+class Undecryptable(Fault):
     pass
 
 

@@ -5,7 +5,9 @@ import logging
 import traceback
 from functools import partial
 
-from deskinlet.errors import DeskinletError
+from deskinlet.errors import Fault
+
+MAX_FRAMES = 30
 
 logger = logging.getLogger("deskinlet")
 
@@ -25,9 +27,9 @@ error = partial(record, logging.ERROR)
 
 def outline(exception: BaseException) -> dict[str, object]:
     """An exception's class and frames. Its text, and even its source lines, may quote mail or credentials."""
-    if isinstance(exception, DeskinletError):
+    if isinstance(exception, Fault):
         return {"error": type(exception).__name__, "detail": str(exception)}
-    frames = traceback.walk_tb(exception.__traceback__)
+    frames = list(traceback.walk_tb(exception.__traceback__))[-MAX_FRAMES:]
     return {
         "error": type(exception).__name__,
         "frames": [f"{frame.f_code.co_filename}:{line} in {frame.f_code.co_name}" for frame, line in frames],

@@ -7,8 +7,8 @@ from dateutil import parser, tz
 
 from deskinlet.errors import DeskinletError
 
-_AGO = re.compile(r"(\d{1,5}) ?(s|sec|second|m|min|minute|h|hr|hour|d|day|w|week)s?( ago)?")
-_SECONDS = {"s": 1, "m": 60, "h": 3600, "d": 86400, "w": 604800}
+_AGO = re.compile(r"(\d{1,5}|an? |last ) ?(s|sec|second|m|min|minute|h|hr|hour|d|day|w|week|month|year)s?( ago)?")
+_SECONDS = {"s": 1, "m": 60, "h": 3600, "d": 86400, "w": 604800, "month": 30 * 86400, "year": 365 * 86400}
 _EXAMPLES = 'Write it like 2026-12-29, "2026-12-29 14:30+01:00", "29 Dec", tuesday, yesterday or "3 days ago".'
 
 
@@ -19,9 +19,10 @@ def read_time(when: datetime | str, now: datetime, *, day_end: bool = False) -> 
     text = " ".join(when.lower().split())
     if text == "now":
         return now
-    if ago := _AGO.fullmatch(text):
-        return now - timedelta(seconds=int(ago[1]) * _SECONDS[ago[2][0]])
     try:
+        if ago := _AGO.fullmatch(text):
+            count, unit = int(ago[1]) if ago[1].isdecimal() else 1, ago[2]
+            return now - timedelta(seconds=count * (_SECONDS.get(unit) or _SECONDS[unit[0]]))
         moment, whole_day = _read_calendar(text, now.replace(hour=0, minute=0, second=0, microsecond=0))
         return moment.astimezone(UTC) + timedelta(days=whole_day and day_end)
     except (ValueError, OverflowError) as error:

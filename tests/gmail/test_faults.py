@@ -161,3 +161,14 @@ def test_a_mail_that_compresses_a_hundredfold_arrives(rig, desk, box):
     rig.work()
 
     assert desk.messages[0].raw.data == data
+
+
+def test_a_fault_that_ends_a_run_of_good_fetches_does_not_lengthen_the_back_off(rig, desk, box, gmail):
+    for _ in range(8):
+        box.receive(letter())
+
+    for _ in range(8):
+        gmail.fail("messages.get", "too-many-concurrent", after=1)
+        rig.work(1)
+
+    assert len(desk.comments()) == 8

@@ -21,7 +21,7 @@ BROKEN = [
     (hosts.CommitsAfterTheJob, "dies_after", "has it 0 times.*no write for later"),
     (hosts.TrustsThePlacement, "vanished", "has it 0 times.*open a new one"),
     (hosts.InsistsOnThePlacement, "vanished", r"not stored \(IndexError\).*open a new one.*helpdesks.py.*in find"),
-    (hosts.ReusesRowIds, "never_reused", "The id 1 of a deleted.*AUTOINCREMENT"),
+    (hosts.ReusesRowIds, "never_reused", "The id 1 of a deleted.*Use UUIDs"),
     (hosts.KeepsTheWholeSubject, "long_subject", "Cut it to your column's length.*CHECK constraint failed"),
     (hosts.NeedsADomain, "no_sender", "It has no From.*in title"),
     (hosts.GreetsByDomain, "no_sender", "after_stored failed. It has no From.*in after_stored"),

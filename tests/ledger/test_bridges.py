@@ -131,6 +131,13 @@ def test_flask_sqlalchemy_needs_its_app_context_and_is_told_so(rig, desk):
         with pytest.raises(DeskinletError, match=r"return app\.app_context\(\)"):
             deliver(deskinlet.Inlet(rig.inlet.settings, [host]), letter())
         deliver(deskinlet.Inlet(rig.inlet.settings, [host, Context()]), letter())
+
+        def write_in_another_context(*_):
+            with app.app_context():
+                host.sql("SELECT COUNT(*) FROM ticket")
+
+        host.on["store_conversation"] = write_in_another_context
+        assert "push no app context" in deliver(deskinlet.Inlet(rig.inlet.settings, [host, Context()]), letter()).error
         host.session = own_session
 
     assert desk.subjects() == ["Help"]

@@ -75,6 +75,8 @@ def test_i_mailed_you_on_tuesday(rig, desk, clock):
         ("yesterday 09:15", "2026-12-30 09:15"),
         ("09:15", "2026-12-31 09:15"),
         ("3 days ago", "2026-12-28 10:30"),
+        ("last week", "2026-12-24 10:30"),
+        ("1 month ago", "2026-12-01 10:30"),
         ("90m", "2026-12-31 09:00"),
     ],
 )
@@ -294,6 +296,7 @@ def test_adopted_gmail_ids_are_never_delivered(rig, desk, box, tmp_path):
         (["deliveries", "list", "--since", "today", "--until", "3d"], "ends before it begins"),
         (["mailbox", "pause", "nobody@example.com"], "No mailbox has that address"),
         (["mailbox", "connect", "nonsense"], "whole address"),
+        (["deliveries", "replay", "--since", "23:00"], "lies in the future"),
         (["sweep"], "no queue to fill"),
     ],
 )
@@ -311,3 +314,24 @@ def test_a_host_can_keep_to_one_tenant(rig):
     assert rig.mailboxes.list(tenant="rival") == []
     with pytest.raises(DeskinletError, match="No mailbox"):
         rig.mailboxes.get(SUPPORT, tenant="rival")
+
+
+@pytest.mark.parametrize("command", ["retry", "release"])
+def test_mail_that_the_host_may_hold_already_is_not_sent_again_unasked(rig, desk, command):
+    desk.on["store_conversation"] = lambda *_: desk.sql("COMMIT")
+    key = deliver(rig.inlet, letter()).key
+    if command == "release":
+        rig.deliveries.discard(key)
+
+    assert "twice" in rig.cli("deliveries", command, key, input="n\n", exit_code=1).stderr
+
+
+def test_a_retry_that_does_not_help_does_not_end_the_alert(rig, desk):
+    desk.on["store_conversation"] = lambda *_: 1 / 0
+    deliver(rig.inlet, letter())
+    rig.work(minutes=15)
+
+    rig.deliveries.retry_all()
+    rig.work()
+
+    assert rig.problems() == ["mail-waiting"]

@@ -211,6 +211,7 @@ def test_no_log_alert_or_metric_holds_mail_credentials_or_a_hosts_words(rig, des
     for hook, behaviour in (
         ("on_raw_message", lambda raw: Suppress("MARKER")),
         ("decide_threading", raising(ValueError("MARKER"))),
+        ("decide_threading", lambda message, _: rig.deliveries.list(since=message.subject)),
         ("store_conversation", raising(DeadLetter("MARKER"))),
         ("after_stored", raising(ValueError("MARKER"))),
         ("store_conversation", raising(TryLater("MARKER"))),

@@ -97,7 +97,7 @@ def test_mail_that_the_host_fails_on_is_kept_and_reported(rig, desk):
     desk.on.clear()
     rig.work(10)
 
-    assert "in the ledger but not with the host" in result.stderr
+    assert "In the ledger but not with the host" in result.stderr
     assert len(desk.comments()) == len(list(ROOT.glob("fixtures/mail/*.eml")))
 
 

@@ -4,8 +4,9 @@ from email import message_from_bytes, policy
 
 import pytest
 
+from deskinlet import Inlet
 from deskinlet.testing import deliver
-from deskinlet_hostapi import Placement, Suppress
+from deskinlet_hostapi import Placement, Stored, Suppress, hookimpl
 from tests.letters import CUSTOMER, SUPPORT, checked_by_gmail, letter, through_our_group
 from tests.marks import on_every_database
 from tests.rig import KEY
@@ -257,3 +258,19 @@ def test_the_host_may_overrule_the_suggestion_or_suppress(rig, desk, arrive, tic
     assert desk.conversations() == [["Question", "Old ticket"], ["Apart"]]
     assert [each.basis for each in rig.deliveries.list(state="stored")] == ["host", "host", "new"]
     assert rig.states()[-1] == "blocked sender"
+
+
+def test_an_id_that_a_restored_host_gives_out_again_does_not_inherit_a_successor(rig):
+    class Numbering:
+        @hookimpl
+        def store_conversation(self, placement):
+            suggested.append(placement.conversation_id)
+            return Stored(numbers.pop(0), created=True)
+
+    suggested, numbers = [], ["1", "2", "2"]
+    inlet = Inlet(rig.inlet.settings.model_copy(update={"database_url": rig.url}), [Numbering()])
+
+    for cites_two in (True, False, True):
+        deliver(inlet, letter(In_Reply_To=inlet.reply_headers("2")["Message-ID"] if cites_two else None))
+
+    assert suggested == ["2", None, "2"]

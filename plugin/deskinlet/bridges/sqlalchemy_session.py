@@ -1,17 +1,18 @@
 """The ledger on a SQLAlchemy session."""
 
 import threading
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
 import peewee
+from sqlalchemy import event
 from sqlalchemy.orm import Session, scoped_session
 
 from deskinlet.bridges.dialects import borrowed_dialect
-from deskinlet.database import Bridge, Cursor, refuse_to_end_transaction
+from deskinlet.database import Bridge, Cursor, HookBrokeTransaction, refuse_to_end_transaction
 from deskinlet.errors import SetupError
 
 ENDINGS = ("commit", "rollback", "close")
@@ -42,6 +43,7 @@ class SqlAlchemyBridge(Bridge):
                 "Make one with scoped_session(sessionmaker(engine))."
             )
         self._source = session
+        self._watching = False
         # One plain Session serves all of a web server's threads.
         self._turn: AbstractContextManager[object] = (
             threading.RLock() if isinstance(session, Session) else nullcontext()
@@ -108,7 +110,9 @@ class SqlAlchemyBridge(Bridge):
     def guarded_savepoint(self) -> Iterator[None]:
         session = self._session
         savepoint = session.begin_nested()
-        vars(session).update(dict.fromkeys(ENDINGS, refuse_to_end_transaction))
+        self._watch_siblings(session)
+        self._thread.storing = session
+        vars(session).update(dict.fromkeys(ENDINGS, refuse_to_end_transaction), begin=_only_nested(session.begin))
         try:
             yield
             # Unlike leaving a `with` block, this raises when a failed flush has already rolled the savepoint back.
@@ -118,7 +122,8 @@ class SqlAlchemyBridge(Bridge):
                 savepoint.rollback()
             raise
         finally:
-            for name in ENDINGS:
+            self._thread.storing = None
+            for name in (*ENDINGS, "begin"):
                 del vars(session)[name]
 
     def in_transaction(self) -> bool:
@@ -139,6 +144,20 @@ class SqlAlchemyBridge(Bridge):
                     session.commit()
             finally:
                 self._roll_back(session)
+
+    def _watch_siblings(self, session: Session) -> None:
+        if not self._watching:
+            self._watching = True
+            event.listen(type(session), "after_transaction_create", self._refuse_sibling)
+
+    def _refuse_sibling(self, other: Session, _: object) -> None:
+        """What a second session writes is not committed with the outcome, or not at all."""
+        storing: Session | None = getattr(self._thread, "storing", None)
+        if storing is not None and other is not storing and other.bind is storing.bind:
+            raise HookBrokeTransaction(
+                "store_conversation used a second session, whose work the ledger cannot commit. Write through the "
+                "session given to bridges.sqlalchemy. With Flask-SQLAlchemy, push no app context inside the hook."
+            )
 
     @property
     def _ours(self) -> bool:
@@ -161,3 +180,7 @@ class SqlAlchemyBridge(Bridge):
                 connection.exec_driver_sql("BEGIN IMMEDIATE")
         elif connection.dialect.detect_autocommit_setting(driver):
             raise SetupError('The ledger needs transactions. Remove isolation_level="AUTOCOMMIT" from the engine.')
+
+
+def _only_nested(begin: Callable[..., object]) -> Callable[..., object]:
+    return lambda nested=False: begin(nested=True) if nested else refuse_to_end_transaction()

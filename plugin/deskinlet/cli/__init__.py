@@ -21,8 +21,15 @@ COMMANDS = {
     "sweep": "work",
     "worker": "work",
 }
-# By name, because each driver and each ORM has its own classes for them.
-OUTAGES = {"OperationalError": "database", "ImproperlyConfigured": "database", "RedisError": "Redis server"}
+# By name, because each driver and each framework has its own classes, and none need be installed.
+CAUSES = {
+    "OperationalError": "Cannot use the database: {}",
+    "RedisError": "Cannot use the Redis server: {}",
+    "ImproperlyConfigured": "Something is not set up: {}",
+    "ModuleNotFoundError": "Cannot load the host: {}. Check the settings that name its modules.",
+    "AppRegistryNotReady": "{} Name in DESKINLET_APP a factory that calls django.setup() and then loads the hooks.",
+    "OSError": "{}",
+}
 
 
 class Commands(click.Group):
@@ -38,6 +45,8 @@ class Commands(click.Group):
     def invoke(self, ctx: click.Context) -> Any:
         try:
             return super().invoke(ctx)
+        except BrokenPipeError:
+            raise  # click ends quietly when `head` has seen enough.
         except Exception as error:
             if message := explain(error):
                 raise click.ClickException(printable(message, lines=True)) from None
@@ -49,10 +58,10 @@ def explain(error: Exception) -> str | None:
     if isinstance(error, DeskinletError):
         return str(error)
     for kind in type(error).__mro__:
-        if server := OUTAGES.get(kind.__name__):
+        if cause := CAUSES.get(kind.__name__):
             first_line = str(error).strip().partition("\n")[0]
-            advice = "Install deskinlet[postgres] or deskinlet[mysql]." if "driver" in first_line else ""
-            return f"Cannot use the {server}: {first_line} {advice}".strip()
+            advice = " Install deskinlet[postgres] or deskinlet[mysql]." if "driver not" in first_line else ""
+            return cause.format(first_line) + advice
     return None
 
 

@@ -1,5 +1,6 @@
 """`deskinlet deliveries`."""
 
+from functools import partial
 from pathlib import Path
 from typing import Any, BinaryIO
 
@@ -10,7 +11,9 @@ from deskinlet.cli import story
 from deskinlet.cli.context import with_inlet
 from deskinlet.cli.output import confirm, counted, json_option, print_json, progress_bar, report, say, yes_option
 from deskinlet.inlet import Inlet
-from deskinlet.pipeline.deliveries import STATES
+from deskinlet.ledger.records import Delivery
+from deskinlet.ledger.states import COMMITTED_EARLY
+from deskinlet.pipeline.deliveries import DISCARDABLE, STATES
 
 TABLE_ROWS = 50
 key_argument = click.argument("key")
@@ -27,6 +30,7 @@ def deliveries() -> None:
 @source_option
 @click.option("--from", "author", metavar="ADDRESS", help="The author or the reply address.")
 @click.option("--subject", metavar="TEXT", help="Words of the subject.")
+@click.option("--reason", help="Exactly as the list shows it, such as spam.")
 @click.option("--message-id", metavar="ID")
 @click.option("--conversation", metavar="ID")
 @click.option("--since", metavar="TIME", help='Such as 2026-12-29, tuesday or "3 hours ago".')
@@ -82,10 +86,8 @@ def retry(inlet: Inlet, key: str | None, everything: bool, source: str | None, y
     """Try again now, with the clock and the counts started afresh."""
     if bool(key) == everything:
         raise click.UsageError("Give either a key or --all.")
-    cause = "committed-early"
-    doubtful = [inlet.deliveries.get(key)] if key else inlet.deliveries.list(state="dead", reason=cause, source=source)
-    if count := sum(delivery.reason == cause for delivery in doubtful):
-        confirm(f"The host may hold {counted(count, 'mail')} of these already, and would get it twice. Retry?", yes)
+    doubtful = partial(inlet.deliveries.list, state="dead", reason=COMMITTED_EARLY, source=source)
+    _confirm_doubles([inlet.deliveries.get(key)] if key else doubtful(), yes)
     if key:
         return report(inlet.deliveries.retry(key), as_json, "A worker will try it again now.")
     with progress_bar("Retrying") as progress:
@@ -95,10 +97,12 @@ def retry(inlet: Inlet, key: str | None, everything: bool, source: str | None, y
 
 @deliveries.command()
 @key_argument
+@yes_option
 @json_option
 @with_inlet
-def release(inlet: Inlet, key: str, as_json: bool) -> None:
+def release(inlet: Inlet, key: str, yes: bool, as_json: bool) -> None:
     """Send suppressed mail past the gate."""
+    _confirm_doubles([inlet.deliveries.get(key)], yes)
     report(inlet.deliveries.release(key), as_json, "A worker will deliver it now.")
 
 
@@ -110,9 +114,8 @@ def release(inlet: Inlet, key: str, as_json: bool) -> None:
 def discard(inlet: Inlet, key: str, yes: bool, as_json: bool) -> None:
     """Give up a dead or waiting delivery."""
     delivery = inlet.deliveries.get(key)
-    confirm(
-        f"Keep this {delivery.state} mail from {delivery.author or 'an unknown sender'} from the host for good?", yes
-    )
+    if delivery.state in DISCARDABLE:
+        confirm(f"Give up this {delivery.state} mail from {delivery.author or 'an unknown sender'}?", yes)
     report(inlet.deliveries.discard(key), as_json, "Discarded. Until its bytes are purged, release undoes this.")
 
 
@@ -168,3 +171,8 @@ def adopt(inlet: Inlet, path: Path, source: str, as_json: bool) -> None:
     report(result, as_json, f"Adopted {counted(result.adopted, 'id')}; {result.known:,} were known.")
     if result.already_stored:
         say(f"{result.already_stored:,} of them were delivered already, so the host may have those twice.", err=True)
+
+
+def _confirm_doubles(chosen: list[Delivery], yes: bool) -> None:
+    if count := sum(delivery.reason == COMMITTED_EARLY for delivery in chosen):
+        confirm(f"The host may hold {counted(count, 'mail')} of these already, and would get it twice. Go on?", yes)

@@ -7,6 +7,7 @@ import click
 from deskinlet.cli.context import open_inlet, with_inlet
 from deskinlet.cli.output import json_option, print_json, print_table, report, say, state_cell
 from deskinlet.inlet import Inlet
+from deskinlet.jobs.status import SourceStatus
 
 
 @click.command()
@@ -33,10 +34,10 @@ def status(inlet: Inlet, as_json: bool) -> None:
         print_json(current)
     else:
         print_table(
-            ("Source", "Kind", "State", "Waiting", "Dead", "Stored", "Suppressed", "Last push"),
+            ("Source", "State", "Waiting", "Dead", "Stored", "Suppressed", "Last push"),
             (
                 (
-                    *(source.name, source.kind, state_cell(source.state, source.reason), source.waiting, source.dead),
+                    *(_name(source), state_cell(source.state, source.reason), source.waiting, source.dead),
                     *(source.totals.get("stored", 0), source.totals.get("suppressed", 0), source.last_push_at),
                 )
                 for source in current.sources
@@ -48,3 +49,7 @@ def status(inlet: Inlet, as_json: bool) -> None:
             say(f"{problem.code}{f' ({problem.source})' if problem.source else ''}: {problem.message}")
     if not current.ok:
         raise SystemExit(1)
+
+
+def _name(source: SourceStatus) -> str:
+    return source.name if source.kind == "gmail" else f"{source.name} ({source.kind})"

@@ -19,6 +19,7 @@ from deskinlet.text import printable
 json_option = click.option("--json", "as_json", is_flag=True, help="Print JSON.")
 yes_option = click.option("--yes", "-y", is_flag=True, help="Do not ask.")
 
+NEVER_FOLDED = ("Key", "Address", "Received")  # People copy these.
 COLOURS = {
     **dict.fromkeys(("stored", "active", "ok"), "green"),
     **dict.fromkeys(("listed", "accepted", "paused", "note"), "yellow"),
@@ -65,7 +66,7 @@ def state_cell(state: str, reason: str | None = None) -> Text:
 def print_table(headings: Sequence[str], rows: Iterable[Sequence[object]], empty: str = "") -> None:
     table = Table(box=None, pad_edge=False, show_header=any(headings))
     for heading in headings:
-        table.add_column(heading, overflow="fold")
+        table.add_column(heading, overflow="fold", no_wrap=heading in NEVER_FOLDED)
     for row in rows:
         table.add_row(*map(cell, row))
     if not table.rows:

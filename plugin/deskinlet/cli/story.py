@@ -8,7 +8,7 @@ from deskinlet.cli.output import cell, console, print_table, say, state_cell
 from deskinlet.ledger.records import Delivery
 from deskinlet.pipeline.stories import Story
 
-WIDE = 160
+WIDE = 200
 NOTHING = "No delivery matches."
 
 
@@ -41,7 +41,8 @@ def print_story(story: Story) -> None:
     delivery = story.delivery
     facts = {
         "Key": delivery.key,
-        "Source": f"{delivery.source} ({delivery.source_kind}, {delivery.origin})",
+        "Source": f"{delivery.source} ({delivery.source_kind})",
+        "Origin": delivery.origin,
         "Tenant": delivery.tenant,
         "From": delivery.author,
         "Subject": delivery.subject,

@@ -53,13 +53,15 @@ def ingest(paths: tuple[Path, ...], source: str, tenant: str | None, as_json: bo
     inlet = open_inlet()
     with stopping_on_signals(inlet), progress_bar("Reading") as progress:
         result = inlet.ingest(paths, source=source, tenant=tenant, progress=progress)
-    states = ", ".join(f"{count:,} {state}" for state, count in sorted(result.states.items()))
+    states = ", ".join(
+        f"{count:,} {'waiting' if state == 'accepted' else state}" for state, count in sorted(result.states.items())
+    )
     read = counted(result.accepted + result.known, "mail")
     report(result, as_json, f"Read {read}, of which {result.known:,} were known already. {states}".strip())
     for refusal in result.refused:
         say(f"Not read: {refusal}", err=True)
     if unsettled := result.states.get("accepted", 0) + result.states.get("dead", 0):
-        say(f'{unsettled:,} are in the ledger but not with the host. "deskinlet deliveries list" says why.', err=True)
+        say(f'In the ledger but not with the host: {unsettled:,}. "deskinlet deliveries list" says why.', err=True)
         if result.error:
             say(f"The first failed with {printable(result.error)}", err=True)
     if inlet.jobs.stopping.is_set():

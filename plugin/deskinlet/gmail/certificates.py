@@ -7,7 +7,7 @@ from datetime import timedelta
 import requests
 
 from deskinlet.clock import Clock
-from deskinlet.errors import DeskinletError
+from deskinlet.errors import Fault
 from deskinlet.ledger.tables import EPOCH
 
 REFETCH_AFTER = timedelta(seconds=30)
@@ -16,7 +16,7 @@ DEFAULT_LIFETIME_SECONDS = 3600
 TIMEOUT_SECONDS = 5
 
 
-class NoCertificates(DeskinletError):
+class NoCertificates(Fault):
     pass
 
 

@@ -5,7 +5,7 @@ import re
 from datetime import datetime, timedelta
 from typing import Any
 
-from deskinlet.errors import DeskinletError
+from deskinlet.errors import Fault
 
 _RETRY_TIME = re.compile(r"Retry after (\d{4}-\d\d-\d\dT\d\d:\d\d:\d\d(\.\d+)?Z)")
 _RATE_LIMITS = {"rateLimitExceeded", "userRateLimitExceeded"}
@@ -17,7 +17,7 @@ _BLOCKS = {
 _DEAD_GRANTS = {"invalid_grant", "invalid_request", "invalid_scope", "access_denied", "admin_policy_enforced"}
 
 
-class GmailFault(DeskinletError):
+class GmailFault(Fault):
     pass
 
 

@@ -23,7 +23,11 @@ LATE_PUSH_GRACE = timedelta(minutes=5)
 
 # For each tally: the alert, how many in this hour and the last make a burst, and what to say.
 BURSTS = {
-    "after-stored-failed": ("after-stored-failing", 1, "after_stored failed for {} mail(s). They are stored."),
+    "after-stored-failed": (
+        "after-stored-failing",
+        1,
+        'after_stored failed {} time(s). Run "deskinlet deliveries list --reason after-stored-failed".',
+    ),
     "forged-token": ("forged-tokens", 10, "{} mails cited forged reply tokens. Was a secret key removed too early?"),
     "rate-capped": ("rate-capped", 10, "{} mails were past the rate cap. Look for a mail loop or a flood."),
 }

@@ -9,7 +9,7 @@ from hashlib import sha256
 
 from deskinlet import log
 from deskinlet.clock import Clock
-from deskinlet.errors import DeskinletError
+from deskinlet.errors import Fault
 from deskinlet.ledger import states
 from deskinlet.ledger.contents import Contents
 from deskinlet.ledger.sources import Lease, new_token
@@ -49,7 +49,7 @@ class LostClaim(Exception):
     """Another worker or an operator has taken the delivery over. Nothing more may be written for it."""
 
 
-class KillsWorkers(DeskinletError):
+class KillsWorkers(Fault):
     pass
 
 
@@ -195,8 +195,9 @@ class Claims:
         return self._sql.get(EventRow, delivery_id=claim.row.id, claim=claim.token, kind=kind) is not None
 
     def failed_after_commit(self, claim: Claim, error: BaseException) -> None:
+        failure = {"reason": "after-stored-failed", "error": _headline(error)}
         with self._sql.transaction():
-            self._sql.update(DeliveryRow, {"id": claim.row.id, "state": "stored"}, error=_headline(error))
+            self._sql.update(DeliveryRow, {"id": claim.row.id, "state": "stored"}, **failure)
             self.note(claim, "after-stored-failed", error)
             self._tallies.add("after-stored-failed", claim.source.id)
         log.error("after-stored-failed", key=claim.key, source=claim.source.name, **log.outline(error))

@@ -4,7 +4,7 @@ from collections.abc import Collection
 from dataclasses import dataclass
 from datetime import datetime
 
-from deskinlet.errors import DeskinletError
+from deskinlet.errors import Fault
 from deskinlet.ledger.sql import Sql
 from deskinlet.ledger.statements import slot
 from deskinlet.ledger.tables import ChunkRow, DeliveryRow
@@ -37,7 +37,7 @@ def stored_address(address: str) -> str:
     return storable(address.lower(), 320)
 
 
-class BytesGone(DeskinletError):
+class BytesGone(Fault):
     pass
 
 

@@ -12,8 +12,6 @@ from deskinlet.ledger.sql import Sql
 from deskinlet.ledger.tables import DeliveryRow, EventRow, SourceRow
 from deskinlet.text import fingerprint, storable
 
-SHORTEST_PREFIX = 8
-
 
 @dataclass(frozen=True, kw_only=True)
 class Delivery:
@@ -100,7 +98,7 @@ class Records:
         name_print, _, provider_id = rest.partition("-")
         source = self._sql.get(SourceRow, namespace=f"{kind}-{name_print}")
         row = source and self._sql.get(DeliveryRow, source_id=source.id, provider_id=provider_id)
-        if source and not row and len(provider_id) >= SHORTEST_PREFIX:
+        if source and not row and provider_id:
             starting = (DeliveryRow.source_id == source.id, DeliveryRow.provider_id.startswith(provider_id))
             rows = self._sql.rows(DeliveryRow.select().where(*starting).limit(10))
             rows = [each for each in rows if each.provider_id.startswith(provider_id)]

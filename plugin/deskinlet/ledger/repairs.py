@@ -29,6 +29,8 @@ class Repairs:
         now = self._clock.now()
         unfetched = row.size is None or row.state in ("listed", "gone")
         columns = states.queued("listed", now, RETRY_TURN) if unfetched else states.queued("accepted", now)
+        if row.state in ("listed", "accepted"):
+            columns["queued_at"] = row.queued_at  # It has waited no less for being retried.
         return self._change(row, "retried", columns)
 
     def release(self, row: DeliveryRow) -> bool:
@@ -37,7 +39,8 @@ class Repairs:
         return self._change(row, "released", {**columns, "released": True, "not_before": None})
 
     def discard(self, row: DeliveryRow) -> bool:
-        return self._change(row, "discarded", states.settled("suppressed", "discarded", self._clock.now()))
+        reason = row.reason if row.reason == states.COMMITTED_EARLY else "discarded"
+        return self._change(row, "discarded", states.settled("suppressed", reason, self._clock.now()))
 
     def replay(self, row: DeliveryRow) -> bool:
         # Due as of when it was first stored, so that the host gets it in the same order.

@@ -26,6 +26,9 @@ CITING = (
     .where(CitationRow.message_print == slot("message_print"))
     .limit(MAX_CANDIDATES)
 )
+FORGET_SUCCESSOR = SuccessorRow.delete().where(
+    SuccessorRow.tenant == slot("tenant"), SuccessorRow.old_id == slot("old_id")
+)
 RECENT_FROM = (
     DeliveryRow.select(DeliveryRow.id)
     .where(
@@ -106,6 +109,10 @@ class Threads:
         self._sql.update(SuccessorRow, {"tenant": tenant, "new_id": old_id}, new_id=new_id)
         if not self._sql.insert_if_absent(SuccessorRow, tenant=tenant, old_id=old_id, new_id=new_id):
             self._sql.update(SuccessorRow, {"tenant": tenant, "old_id": old_id}, new_id=new_id)
+
+    def begin(self, tenant: str, conversation_id: str) -> None:
+        """A restored host may give out an id again. Its new owner must not inherit the old one's successor."""
+        self._sql.run(FORGET_SUCCESSOR, tenant=tenant, old_id=conversation_id)
 
     def count_stored_from(self, claim: Claim, reply_address: str, since: datetime, limit: int) -> int:
         window = {"since": since, "until": claim.row.received_at, "limit": limit}

@@ -4,7 +4,7 @@ from datetime import datetime, timedelta
 
 from deskinlet import log
 from deskinlet.clock import Clock
-from deskinlet.ledger import Ledger
+from deskinlet.ledger import Ledger, states
 from deskinlet.ledger.claims import Claim, LostClaim
 from deskinlet.ledger.sources import Lease
 from deskinlet.mail import LimitExceeded
@@ -73,7 +73,7 @@ class Courier:
                 case LimitExceeded():
                     claims.bury(claim, "over-limit", error)
                 case CommittedEarly():
-                    claims.bury(claim, "committed-early", error)
+                    claims.bury(claim, states.COMMITTED_EARLY, error)
                 case _:
                     claims.fail(claim, type(error).__name__[:255], error)
             self._describe(claim)

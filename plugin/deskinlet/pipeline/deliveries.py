@@ -24,6 +24,7 @@ from deskinlet.times import read_time
 from deskinlet_hostapi import InboundMessage
 
 STATES: tuple[str, ...] = get_args(State)
+DISCARDABLE: tuple[State, ...] = ("dead", "accepted", "listed")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -70,7 +71,7 @@ class Deliveries:
             state=state and state.lower(),
             source_ids=self._source_ids(source),
             tenant=tenant,
-            author=author and _address(author),
+            author=None if author is None else _address(author),
             message_id=message_id,
             conversation=conversation,
             subject=subject,
@@ -116,7 +117,7 @@ class Deliveries:
 
     def discard(self, key: str) -> Delivery:
         """Give up a dead or waiting delivery. Until its bytes are purged, `release` undoes this."""
-        return self._mend(key, "discarded", self._repairs.discard, "dead", "accepted", "listed")
+        return self._mend(key, "discarded", self._repairs.discard, *DISCARDABLE)
 
     def retry_all(self, *, source: str | None = None, cause: str | None = None, progress: Progress = unseen) -> int:
         """Retry everything that is failing or dead, or the dead letters of one cause."""
@@ -131,6 +132,8 @@ class Deliveries:
     ) -> Replay:
         """Deliver again what was stored since a time, for a host that was restored from a backup."""
         start, source_ids = read_time(since, self._clock.now()), self._source_ids(source)
+        if start > self._clock.now():
+            raise DeskinletError(f"{start:%Y-%m-%d %H:%M} UTC lies in the future. Give the time with its offset.")
         kept, purged = (repairs.within(repairs.stored_since(start, with_bytes=b), source_ids) for b in (True, False))
         count = self._repairs.count(kept) if dry_run else self._mend_each(kept, self._repairs.replay, progress)
         return Replay(replayed=count, without_bytes=self._repairs.count(purged))

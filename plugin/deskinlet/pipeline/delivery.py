@@ -103,6 +103,8 @@ class Pipeline:
         self._remember(claim, thread)
         for answer in thread.waiting_answers:
             self._ledger.threads.place(answer, stored.conversation_id)
+        if stored.created:
+            self._ledger.threads.begin(claim.source.tenant, stored.conversation_id)
         if placement.conversation_id not in (None, stored.conversation_id):
             self._ledger.threads.replace(claim.source.tenant, placement.conversation_id, stored.conversation_id)
         if message.rate_capped and message.origin == "live":

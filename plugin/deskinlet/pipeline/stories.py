@@ -19,6 +19,7 @@ SUPPRESSIONS = {
     "scheduled": "it is a send that is still scheduled",
     "adopted": "an earlier system had accepted it",
     "discarded": "an operator discarded it",
+    "committed-early": "an operator discarded it. The host may hold it all the same, as its hook committed by itself",
     "erased": "an operator erased it",
 }
 

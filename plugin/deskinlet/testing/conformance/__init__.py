@@ -60,7 +60,7 @@ class Conformance(Harness):
         if self._store(Letter()) == deleted:
             fail(
                 f"The id {deleted} of a deleted conversation was given to another customer's, where late answers "
-                "would now land. Use UUIDs or a sequence; on SQLite, declare the key AUTOINCREMENT."
+                "would now land. Use UUIDs. Even a sequence gives a number out again after a restore."
             )
 
     def test_mail_with_a_very_long_subject_is_stored(self) -> None:

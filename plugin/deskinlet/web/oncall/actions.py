@@ -4,16 +4,14 @@ from flask import request
 from werkzeug import Response
 
 from deskinlet.inlet import Inlet
+from deskinlet.ledger.states import COMMITTED_EARLY
 from deskinlet.web.oncall.letters import chosen_cause
 from deskinlet.web.oncall.pages import go, path_argument, render
-
-# The host may hold such mail already.
-DOUBTFUL = "committed-early"
 
 
 def retry(inlet: Inlet) -> Response:
     delivery = inlet.deliveries.get(path_argument("key"))
-    if delivery.reason == DOUBTFUL and not _confirmed():
+    if delivery.reason == COMMITTED_EARLY and not _confirmed():
         return render("ask.html", action="retry", delivery=delivery)
     inlet.deliveries.retry(delivery.key)
     return go("message", key=delivery.key, done="retried")
@@ -37,7 +35,7 @@ def discard(inlet: Inlet) -> Response:
 
 def retry_cause(inlet: Inlet) -> Response:
     cause = chosen_cause(inlet)
-    if cause.reason == DOUBTFUL and not _confirmed():
+    if cause.reason == COMMITTED_EARLY and not _confirmed():
         return render("ask.html", action="retry_cause", cause=cause)
     return go("dead_letters", done="retried-all", count=inlet.deliveries.retry_all(cause=cause.reason))
 
