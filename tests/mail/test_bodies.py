@@ -20,6 +20,13 @@ from tests.mail.samples import html, image, multipart, names, plain, read
         ("Здравствуйте, где мой заказ? Спасибо", "cp1251", ""),
         ("こんにちは、注文はどこですか", "shift_jis", ""),
         ("こんにちは", "iso-2022-jp", "ISO-2022-JP"),
+        ("こんにちは", "iso-2022-jp", ""),
+        ("半角ｶﾅ", "iso2022_jp_ext", "iso-2022-jp"),
+        ("Где мой заказ?", "utf-8", "windows-1251"),
+        ("Где мой заказ?", "utf-8", "koi8-r"),
+        ("Где мой заказ?", "koi8-r", "koi8-r"),
+        ("Zażółć gęślą jaźń", "utf-8", "iso-8859-2"),
+        ("Zażółć gęślą jaźń", "cp1250", "win-1250"),
         ("①番", "cp932", "shift_jis"),
         ("镕", "gbk", "gb2312"),
         ("똠", "cp949", "ks_c_5601-1987"),
@@ -31,6 +38,22 @@ from tests.mail.samples import html, image, multipart, names, plain, read
 def test_text_is_read_whatever_its_label(text, codec, label):
     fields = f'Content-Type: text/plain; charset="{label}"\nContent-Transfer-Encoding: base64\n\n'
     assert read(fields.encode() + b64encode(text.encode(codec))).text == text
+
+
+@pytest.mark.parametrize(
+    ("text", "label", "odd"),
+    [("注文について", "iso-2022-jp", b"\x1b$B-!\x1b(B"), ("您好，我的订单还没有收到", "gb2312", b"\x80")],
+)
+def test_one_odd_character_costs_only_itself(text, label, odd):
+    data = text.encode(label) + odd
+    mail = read(f"Subject: =?{label}?b?{b64encode(data).decode()}?=\n\n")
+    assert read(f"Content-Type: text/plain; charset={label}\n\n".encode() + data).text == f"{text}\ufffd"
+    assert mail.subject == f"{text}\ufffd"
+
+
+def test_a_stray_byte_does_not_make_western_text_japanese():
+    assert "nnen Sie" in (text := read(plain("Grüße, die Größe passt nicht. Können Sie").encode() + b"\n\xa9 A").text)
+    assert text.endswith("© A")
 
 
 def test_text_fits_sql():
@@ -94,6 +117,39 @@ def test_a_blank_plain_alternative_gives_way_to_the_html():
     assert (mail.text, names(mail)) == ("Hello", [])
 
 
+def test_a_plain_stub_does_not_hide_the_html():
+    stub = "This message needs an HTML viewer."
+    assert (
+        read(multipart("alternative", plain(stub), html("Where is my order?"))).text == f"{stub}\n\nWhere is my order?"
+    )
+    assert (
+        read(multipart("alternative", plain("The HTML is off"), html("The <b>HTML</b> is off"))).text
+        == "The HTML is off"
+    )
+
+
+def test_text_after_the_last_boundary_is_kept():
+    mail = multipart("alternative", plain("Hello"), html("Hello"))
+    assert read(f"{mail}Footer").text == "Hello\n\nFooter"
+    assert "Footer" in read(f"{mail}Footer").unsafe_html
+    assert read(f"{mail}\n--stray--\n.\n").text == "Hello"
+
+
+def test_a_page_may_follow_its_images():
+    mail = read(multipart("related", image(), f"Content-ID: <page>\n{html('Hello')}", parameters='; type="text/html"'))
+    assert (mail.text, names(mail)) == ("Hello", ["photo.png"])
+
+
+def test_text_that_exchange_made_a_file_of_is_text():
+    rest = f"Content-Disposition: attachment; filename=ATT00001.txt\n{plain('After')}"
+    mail = read(multipart("mixed", plain("Before"), image(), rest))
+    assert (mail.text, names(mail)) == ("Before\n\nAfter", ["photo.png"])
+
+
+def test_enriched_text_is_the_body_where_there_is_no_other():
+    assert read("Content-Type: text/enriched\n\n<color><param>red</param>1 << 2</color>").text == "1 < 2"
+
+
 def test_no_alternative_vanishes():
     mail = read(multipart("alternative", plain("One"), plain("Two"), plain("Two"), html("Other"), html("Richest")))
     assert (mail.text, mail.unsafe_html, mail.attachments[0].data) == ("One\n\nTwo", "Richest", b"Other")
@@ -136,6 +192,7 @@ def test_the_note_for_programs_without_mime_is_no_text():
         ("a<blockquote>b<blockquote>c</blockquote></blockquote>d", "a\n\n> b\n\n> > c\n\nd"),
         ("1 < 2, says <a@example.org>", "1 < 2, says <a@example.org>"),
         ("<style>never closed<body>Hello", "Hello"),
+        ("<style type='text/css'/><p>Hello", "Hello"),
         ("<head><title/></head>Hello", "Hello"),
         ("<![if !supportLists]>Hello<![endif]>", "Hello"),
         ("<div>" * 5000 + "deep", "deep"),

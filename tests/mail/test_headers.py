@@ -25,6 +25,8 @@ from tests.mail.samples import FIXTURES, OURS, read
         ('"a b"@example.org', "", '"a b"@example.org'),
         ("a..b.@example.org", "", "a..b.@example.org"),
         ("Käufer <käufer@büro.example>", "Käufer", "käufer@büro.example"),
+        ("Customer :) <a@example.org>", "Customer :)", "a@example.org"),
+        ("=?utf-8?q?K=C3=A4ufer_=3Ca=40example.org=3E?=", "Käufer", "a@example.org"),
         ("MAILER-DAEMON <>", "MAILER-DAEMON", ""),
         ("", "", ""),
     ],

@@ -7,7 +7,7 @@ OUTLOOK = "From: Support <support@example.com>\nSent: Monday, March 2, 2026 9:00
 
 
 def reply_text(text, subject="Re: Order"):
-    return read(f"Subject: {subject}\n{plain(text)}").reply_text
+    return read(f"To: support@example.com\nSubject: {subject}\n{plain(text)}").reply_text
 
 
 @pytest.mark.parametrize(
@@ -48,8 +48,8 @@ def test_history_is_dropped_in_the_common_clients_and_languages(introduction, ma
 
 
 def test_history_is_dropped_from_html():
-    mail = read(html(f"<div>It works.</div><div>{WROTE.replace('<', '&lt;')}<br><blockquote>Try.</blockquote></div>"))
-    assert mail.reply_text == "It works."
+    page = f"<div>It works.</div><div>{WROTE.replace('<', '&lt;')}<br><blockquote>Try.</blockquote></div>"
+    assert read(f"In-Reply-To: <a@x>\n{html(page)}").reply_text == "It works."
 
 
 def test_an_answer_below_the_quote_is_kept():
@@ -58,7 +58,7 @@ def test_an_answer_below_the_quote_is_kept():
 
 def test_answers_between_quotes_keep_their_questions():
     answers = f"{WROTE}\n> Which size?\nLarge.\n> Which colour?\nBlue."
-    assert reply_text(f"{answers}\n> Regards\n> Support") == answers
+    assert reply_text(f"{answers}\n\n{WROTE}\n> An older mail") == answers
 
 
 def test_a_line_just_above_the_introduction_is_kept():
@@ -87,6 +87,16 @@ def test_pasted_output_above_the_history_is_kept():
         f"{WROTE}\n> What did you run?\n\nThis:\n> npm install",
         "Please rebook.\n\nFrom: Berlin\nTo: Paris\nDate: 2 March 2026\n\nTwo seats.",
         "Hello.\n\nOn 2 March 2026 your colleague wrote:\n\nWe will refund you.\n\nNothing came.",
+        f"Get Outlook for iOS<https://example.net>\n________\n{OUTLOOK}\n\nWhich size?\n\nLarge.",
+        f"Hi Support\n\nSent from my iPhone\n\n{WROTE}\n\nWhich size?\n\nLarge.",
+        f"CAUTION: This email came from outside.\nDo not click links.\n\n{OUTLOOK}\n\nWhich size?\n\nLarge.",
+        f"See my comments.\n\n{OUTLOOK}\n\nWhich size? Large.",
+        f"Respostas em vermelho.\n\n{OUTLOOK}\n\nWhich size? Large.",
+        f"All answered.\n\n{OUTLOOK}\n\nWhich size?\n[Customer] Large.",
+        f"Answers in red.\n\n{WROTE}\n> Which size? *Large*",
+        f"{WROTE}\n> What do you see?\n\nThis is what I get\n\n> Error 500",
+        f"{WROTE}\n> How many?\n\n>500 users\n\nRegards",
+        f"Look.\n\nPoczątek przekazywanej wiadomości:\n\n> {WROTE}\n> Pay now.",
         "Hello.\n-----\nSteps\n-----\nFrom: the menu, pick Export.",
     ],
 )
@@ -98,9 +108,45 @@ def test_a_marked_copy_under_an_outlook_header_may_have_an_answer_below():
     assert reply_text(f"Thanks.\n\n{OUTLOOK}\n\n> Which size?\n\nLarge.") == "Thanks.\n\nLarge."
 
 
-def test_a_forwarded_mail_is_kept():
+@pytest.mark.parametrize("subject", ["FW: Invoice", "[EXTERNAL] [Ticket] FW: Invoice", "EXT: İLT: Invoice"])
+def test_a_forwarded_mail_is_kept(subject):
     text = f"Is this real?\n\n{OUTLOOK}\n\nPay now."
-    assert reply_text(text, subject="FW: Invoice") == text
+    assert read(f"In-Reply-To: <a@x>\nSubject: {subject}\n{plain(text)}").reply_text == text
+
+
+@pytest.mark.parametrize("mark", ["> ", ""])
+def test_a_third_partys_mail_is_kept_whatever_the_subject(mark):
+    copy = f"{OUTLOOK.replace('support@example.com', 'billing@example.net')}\n\nPay now."
+    text = f"Is this real?\n\n{mark}" + copy.replace("\n", f"\n{mark}")
+    assert reply_text(text) == text
+
+
+@pytest.mark.parametrize("copy", [f"{OUTLOOK}\n\nWe will refund you.", f"{WROTE}\n> We will refund you."])
+def test_a_first_mail_has_no_history(copy):
+    text = f"You promised.\n\n{copy}\n\nNothing came."
+    assert reply_text(text, subject="Refund") == text
+
+
+@pytest.mark.parametrize(
+    "line", ["On 3 March 2026 at 14:00 I will be at home for the delivery", "2026年3月5日 14:00 " + "我在家" * 12]
+)
+def test_a_sentence_with_a_time_is_no_part_of_the_introduction(line):
+    assert reply_text(f"{line}\nSupport <support@example.com> wrote:\n> Hello") == line
+
+
+@pytest.mark.parametrize(
+    "history",
+    [
+        "Quoting Support <support@example.com>:\n\n> Try.",
+        "Mar 2, 2026, 09:00 by support@example.com:\n\n> Try.",
+        "Missatge de Support <support@example.com> del dia dl., 2 de març 2026 a les 9:00:\n\n> Try.",
+        "> Support <support@example.com> hat am 02.03.2026 09:00 CET geschrieben:\n>\n> Try.",
+        "-------- Original message --------From: Support <support@example.com> Date: 3/2/26 Subject: Order Try.",
+        "  On Mon, Mar 2, 2026 at 9:00 AM, Support<support@example.com> wrote:   Try.",
+    ],
+)
+def test_history_is_dropped_in_rarer_clients(history):
+    assert reply_text(f"It works.\n\n{history}") == "It works."
 
 
 def test_a_contact_form_is_no_history():

@@ -81,6 +81,27 @@ def test_a_group_that_left_from_alone_does_not_take_the_answer():
     assert (mail.author, mail.reply_address, mail.kind) == (CUSTOMER, CUSTOMER, "human")
 
 
+SENDER = "X-Original-Sender: customer@example.org\n"
+PASSED = "X-Original-Authentication-Results: mx.google.com; dmarc=pass header.from=example.org\n"
+FAILED = PASSED.replace("pass", "fail")
+
+
+@pytest.mark.parametrize(
+    ("results", "rest", "dmarc"),
+    [
+        (f"{AS_OURS}; dmarc=fail", f"From: customer@example.org\n{SENDER}{PASSED}{GROUP}", "pass"),
+        (f"{AS_OURS}; dmarc=pass", SENDER + FAILED + REWRITTEN, "fail"),
+        (f"{AS_OURS}; dmarc=pass", SENDER + PASSED + SENDER + FAILED + REWRITTEN + PASSED, "fail"),
+        (f"{AS_OURS}; dmarc=pass", SENDER + PASSED + SENDER + REWRITTEN, None),
+        (f"{AS_OURS}; dmarc=pass", SENDER + PASSED.replace("google.com", "example.org") + REWRITTEN, None),
+        ("dmarc=fail", SENDER + PASSED + REWRITTEN, "fail"),
+    ],
+    ids=["footer", "forged", "own copy", "own copy alone", "other server", "not vouched for"],
+)
+def test_mail_through_our_group_has_the_verdicts_from_before_the_group(results, rest, dmarc):
+    assert read(from_gmail(results, rest), via_gmail=True).authentication == Authentication(dmarc=dmarc)
+
+
 def test_an_auto_reply_through_our_group_is_still_one():
     rest = REWRITTEN + ORIGINAL + "Auto-Submitted: auto-replied\n"
     assert read(from_gmail(AS_OURS, rest), via_gmail=True).kind == "auto_reply"

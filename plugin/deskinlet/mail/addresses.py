@@ -15,7 +15,7 @@ _TOKEN = re.compile(
        | (?P<comment> {COMMENT} )
        | (?P<angle> <(?:"[^"<>]*+"|[^<>])*+(?:>|\Z) )
        | (?P<separator> [,;] )
-       | (?P<group> : )
+       | (?P<group> :(?!-?\)) )
        | (?P<word> (?:{QUOTED}|\[[\w:.]*+\]|\\.|[^\s"(),:;<>\\])++ )
        | (?P<space> \s++ )
        | (?P<stray> . )""",

@@ -3,7 +3,7 @@
 import re
 
 _WROTE = re.compile(
-    r"\b(?:wrote|writes|schrieb|a écrit|escribió|escreveu|ha scritto|schreef|geschreven|skrev|skreiv|kirjoitti"
+    r"\b(?:wrote|writes|(?:ge)?schrieb|a écrit|escribió|escreveu|ha scritto|schreef|geschreven|skrev|skreiv|kirjoitti"
     r"|napisał|pisze|napsal|napísal|írta|a scris|yazdı|έγραψε|написал|написав|пишет|пише|menulis|đã viết|כתב|كتب)"
     r"|写道|寫道|書きました|のメール|のメッセージ|작성|เขียนว่า",
     re.IGNORECASE,
@@ -16,7 +16,13 @@ _OPENS_WITH_DATE = re.compile(
 _DATE = re.compile(r"(?<!\d)(?:19|20)\d\d(?!\d)|\d[./-]\d\d?[./-]\d\d")
 _TIME = re.compile(r"\d[:.h]\d\d(?![\d./])")
 _ADDRESS = re.compile(r"\w@\w")
+_WHOLE_ADDRESS = re.compile(r"(?<![\w.+-])[\w.+-]++@[\w.-]++")
 _ENDS_WITH_ADDRESS = re.compile(r"@[\w.-]++\s*+>++\s*+[:：]?$")
+# Horde, Tuta and Gmail in Catalan have no word for "wrote".
+_WITHOUT_VERB = re.compile(
+    r"(?:quoting|zitat von) [^<]++<\S+@\S+>:|.{6,24} \d\d?:\d\d by \S+@\S+:|missatge de .+> del dia .+\d:",
+    re.IGNORECASE,
+)
 _DIRECTION_MARKS = re.compile("[\u200e\u200f\u202a-\u202e]")
 _ENDS_A_SENTENCE = re.compile(r"(?:[^\W\d]{4}\.|[!?。])$")
 
@@ -29,17 +35,14 @@ _ORIGINAL_MESSAGE = re.compile(
     r"\s*+[-_=]{2,}+[\s*]*+$",
     re.IGNORECASE,
 )
+# Samsung and Yahoo on Android run the introduction and the copy together.
+_RUN_TOGETHER = re.compile(r"-{8} Original message -{8}From: |  On \w{3}, .{10,30}:\d\d.{1,200}> wrote: {3}\S")
 _FORWARDED = re.compile(
-    r"[\s>*]*+(?:-{2,}+\s*+|begin |anfang der |début du |inicio del |início da |inizio )"
+    r"[\s>*]*+(?:-{2,}+\s*+|(?:begin|anfang der|début du|inicio del|início da|inizio|początek|начало) )"
     r"(?:forwarded|weitergeleitete|message (?:transféré|réexpédié)|mensaje reenviado|mensagem (?:re)?encaminhada"
-    r"|messaggio inoltrato|doorgestuurd|vidarebefordrat|videresendt|пересылаемое|пересланное|转发|転送)",
+    r"|messaggio inoltrato|doorgestuurd|vidarebefordrat|videresendt|przekaz|přeposlan|пересылаемое|пересланное"
+    r"|переадресованного|转发|転送)",
     re.IGNORECASE,
-)
-_FORWARD_SUBJECT = re.compile(
-    r"(?:\[[^\]]{0,40}\] ?)?(?:fwd?|wg|tr|rv|enc|i|vb|vl|pd|doorst|转发|轉寄|転送) ?[:：]", re.IGNORECASE
-)
-_REPLY_SUBJECT = re.compile(
-    r"(?:\[[^\]]{0,40}\] ?)?(?:re|aw|sv|r|res|antw|odp|vs|ответ|回复|答复|回覆) ?[:：]", re.IGNORECASE
 )
 
 _FIELD_NAMES = {
@@ -59,31 +62,32 @@ _FIELD = re.compile(
 _LONGEST = 400
 
 
-def is_forward(subject: str) -> bool:
-    return bool(_FORWARD_SUBJECT.match(subject))
-
-
-def is_reply(subject: str) -> bool:
-    return bool(_REPLY_SUBJECT.match(subject))
-
-
 def opens_forward(line: str) -> bool:
     return bool(_FORWARDED.match(line))
 
 
 def is_original_message_rule(line: str) -> bool:
-    return bool(_ORIGINAL_MESSAGE.match(line))
+    return bool(_ORIGINAL_MESSAGE.match(line) or _RUN_TOGETHER.match(line))
 
 
-def opens_header_block(lines: list[str], *, in_reply: bool = True) -> bool:
+def opens_header_block(lines: list[str]) -> bool:
     """Whether these lines start with Outlook's From, Sent, To and Subject."""
     if not lines or not _FIELD.match(lines[0]):
         return False
     roles = {field.lastgroup for line in lines if (field := _FIELD.match(line))}
     if {"from", "sent"} <= roles:
         return "to" in roles or "subject" in roles
-    # A contact form has a From, a Date and a Subject too, and a journey a From, a To and a Date.
-    return in_reply and {"from", "date", "subject"} <= roles
+    # A journey has a From, a To and a Date too.
+    return {"from", "date", "subject"} <= roles
+
+
+def copied_author(lines: list[str]) -> str:
+    """The address in the first From among these lines, if it has one."""
+    for line in lines:
+        if (field := _FIELD.match(line)) and field.lastgroup == "from":
+            address = _WHOLE_ADDRESS.search(line[:_LONGEST])
+            return address[0].lower() if address else ""
+    return ""
 
 
 def attribution_length(lines: list[str]) -> int:
@@ -96,7 +100,7 @@ def attribution_length(lines: list[str]) -> int:
             break
         sentence = f"{line} {sentence}".rstrip()
         # Above a whole attribution, "On 1 March 2026 I ordered a jacket" is the customer's.
-        if _is_dated_attribution(sentence) and (not undated or _TIME.search(sentence)):
+        if _is_dated_attribution(sentence) and (not undated or _ends_with_time_and_name(line)):
             return length
         if not undated and _is_named_attribution(sentence):
             undated = length
@@ -106,6 +110,11 @@ def attribution_length(lines: list[str]) -> int:
 def is_machine_written(attribution: str) -> bool:
     """People write "On Monday your colleague wrote:" too, but not with the minute or an address."""
     return bool(_DATE.search(attribution) and (_TIME.search(attribution) or _ADDRESS.search(attribution)))
+
+
+def _ends_with_time_and_name(line: str) -> bool:
+    *before, after = _TIME.split(line)
+    return bool(before) and all(word[0].isupper() for word in re.findall(r"[^\W\d]+", after))
 
 
 def _wraps(line: str, rest: str) -> bool:
@@ -123,6 +132,8 @@ def _is_dated_attribution(sentence: str) -> bool:
 
 
 def _is_named_attribution(sentence: str) -> bool:
+    if _WITHOUT_VERB.fullmatch(sentence):
+        return True
     wrote = _WROTE.search(sentence)
     if not wrote or not sentence.endswith((":", "：")):
         return False

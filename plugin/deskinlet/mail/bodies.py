@@ -11,6 +11,12 @@ from deskinlet.mail.limits import MAX_PARTS
 from deskinlet.mail.parts import Part
 
 _BLANK_LINES = re.compile(r"(?:[ \t]*+\n)++")
+# Exchange makes files of the text that follows an attachment.
+_SPLIT_OFF = re.compile(r"ATT\d{5}\.(?:txt|html?)")
+_ENRICHED_MARKUP = re.compile(r"<(<)|<param>[^<]*+|</?[a-z0-9-]{1,60}>", re.IGNORECASE)
+_ABOUT_HTML = re.compile(r"(?<![./])\bhtml\b|plain[- ]text|browser|mail (?:client|reader|program)", re.IGNORECASE)
+_LONGEST_STUB = 500
+_WORD = re.compile(r"\w+")
 
 
 @dataclass(frozen=True)
@@ -40,7 +46,7 @@ class _Views:
 
 
 def read_body(root: Part) -> Body:
-    outer = _read(root)
+    outer = _read(Part("multipart/mixed", root.body, children=[root, root.epilogue]) if root.epilogue else root)
     text, html, files = outer.text, outer.html, []
     for part in outer.files:
         if unpacked := tnef.unpack(part):
@@ -54,7 +60,8 @@ def read_body(root: Part) -> Body:
 
 
 def _read(root: Part) -> Body:
-    passages = {part: _Passage(part, _content(part)) for part in _candidates(root, is_first=True)}
+    parts = _candidates(root, ("text/plain", "text/html")) or _candidates(root, ("text/enriched",))
+    passages = {part: _Passage(part, _content(part)) for part in parts}
     views = _views(root, passages)
     texts = (html_to_text(each.content) if each.is_html else each.content for each in views.text)
     html = None
@@ -66,23 +73,34 @@ def _read(root: Part) -> Body:
     return Body("\n\n".join(filter(None, texts)), html, files)
 
 
-def _candidates(part: Part, *, is_first: bool) -> list[Part]:
+def _candidates(part: Part, types: tuple[str, ...], *, is_first: bool = True) -> list[Part]:
     if not part.children:
-        is_text = part.content_type in ("text/plain", "text/html")
         # A name makes it a file, except that some programs name the body itself.
         is_file = part.disposition == "attachment" or (bool(part.filename) and not is_first)
-        return [part] if is_text and not is_file else []
-    children = part.children
+        return [part] if part.content_type in types and (not is_file or _SPLIT_OFF.fullmatch(part.filename)) else []
+    children, first = part.children, part.children[0]
     if part.content_type == "multipart/related":
-        start = part.parameters.get("start", "").strip("<> ")
-        page = next((child for child in children if child.content_id == start), children[0])
-        children = [child for child in children if child is page or not child.content_id]
+        first = _page(part)
+        children = [child for child in children if child is first or not child.content_id]
     are_equals = part.content_type == "multipart/alternative"
     return [
         found
         for child in children
-        for found in _candidates(child, is_first=is_first and (are_equals or child is children[0]))
+        for found in _candidates(child, types, is_first=is_first and (are_equals or child is first))
     ]
+
+
+def _page(related: Part) -> Part:
+    """The part that the others illustrate: the one that `start` names, or else one that can hold text."""
+    start, stated = related.parameters.get("start", "").strip("<> "), related.parameters.get("type", "").lower()
+    return max(
+        related.children,
+        key=lambda child: (
+            child.content_id == start,
+            child.content_type.startswith(("text/", "multipart/")),
+            child is related.children[0] or child.content_type == stated,
+        ),
+    )
 
 
 def _views(part: Part, passages: dict[Part, _Passage]) -> _Views:
@@ -98,7 +116,16 @@ def _views(part: Part, passages: dict[Part, _Passage]) -> _Views:
     plain = {tuple(each.content for each in child.text): child.text for child in children if _is_plain(child.text)}
     text = [each for passages in plain.values() for each in passages] or children[-1].text
     html = next((child.html for child in reversed(children) if not _is_plain(child.html)), text)
-    return _Views(text, html)
+    return _Views(text + html if _is_stub(text, html) else text, html)
+
+
+def _is_stub(text: list[_Passage], html: list[_Passage]) -> bool:
+    """Whether the plain alternative only tells the reader to look at the HTML."""
+    stub = text[0].content
+    if len(text) > 1 or text[0].is_html or len(stub) > _LONGEST_STUB or not _ABOUT_HTML.search(stub):
+        return False
+    words = {word for each in html if each.is_html for word in _WORD.findall(html_to_text(each.content))}
+    return len(words.difference(_WORD.findall(stub))) > len(words) / 2
 
 
 def _is_plain(passages: list[_Passage]) -> bool:
@@ -109,6 +136,8 @@ def _content(part: Part) -> str:
     is_html = part.content_type == "text/html"
     text = decode(part.content(), part.parameters.get("charset", ""), html=is_html)
     text = text.replace("\r\n", "\n").replace("\r", "\n")
+    if part.content_type == "text/enriched":
+        text = _ENRICHED_MARKUP.sub(r"\1", text)
     if not is_html and part.parameters.get("format", "").lower() == "flowed":
         text = unflow(text, delete_space=part.parameters.get("delsp", "").lower() == "yes")
     blank = _BLANK_LINES.match(text)

@@ -1,21 +1,17 @@
 """Leaving out the history that a reply quotes. In doubt, a line stays."""
 
 import re
+from collections.abc import Set
 from dataclasses import dataclass
 from itertools import dropwhile
 
-from deskinlet.mail import attributions
+from deskinlet.mail import attributions, hints, subjects
 
 # Nobody types this much; it is a log or an export, and is kept whole.
 _LONGEST_REPLY = 2**20
 _RULE = re.compile(r"\s*+[-_=*]{5,}+\s*+$")
-_RARE_MARK = re.compile(r"\||\w{1,12}>| {4}|\t")
-_POINTS_BELOW = re.compile(
-    r"\b(?:below|in-?line|in (?:red|blue|green|bold|caps)|unten|im text|in rot|ci-dessous|plus bas|en rouge|abajo"
-    r"|a continuación|en rojo|abaixo|qui sotto|di seguito|hieronder|nedan|nedenfor|poniżej|níže|alla olev|ниже)\b"
-    r"|下記|以下|如下",
-    re.IGNORECASE,
-)
+_OUTLOOKS_OWN_FROM = re.compile(r"^From: .{0,200} \[mailto:", re.MULTILINE)
+_MORE_THAN = re.compile(r">[\d=$€£]")
 
 
 @dataclass(frozen=True)
@@ -27,19 +23,26 @@ class _Quote:
     introduced: bool
 
 
-def without_history(text: str, subject: str, *, cites_mail: bool) -> str:
-    # What a customer forwards is what they are writing about.
-    if len(text) > _LONGEST_REPLY or attributions.is_forward(subject):
+def without_history(text: str, subject: str, *, cites_mail: bool, parties: Set[str]) -> str:
+    """`parties` has the addresses and domains whose mail this one may be answering. Empty if they are unknown."""
+    # What a customer forwards, or pastes into a first mail, is what they are writing about.
+    if len(text) > _LONGEST_REPLY or subjects.is_forward(subject):
         return text
+    if not cites_mail and not subjects.is_reply(subject):
+        if not _OUTLOOKS_OWN_FROM.search(text):
+            return text
+        # Only Outlook writes this, so it is taken for a reply whose headers were rewritten on the way.
+        parties = set()
     lines = text.split("\n")
-    quotes = _quotes(lines, in_reply=cites_mail or attributions.is_reply(subject))
+    quotes = _quotes(lines, parties)
     # Before the first introduction, a marked line may be a command or something that the customer pasted.
     quotes = list(dropwhile(lambda quote: not quote.introduced, quotes))
-    if not quotes:
+    if not quotes or hints.points_below(_written(lines[: quotes[-1].start])):
         return text
 
     end = len(lines)
-    while quotes and not "".join(lines[quotes[-1].end : end]).strip() and not _is_pasted(lines, quotes[-1]):
+    # Marked lines below an answer may be pasted too.
+    while quotes and quotes[-1].introduced and not "".join(lines[quotes[-1].end : end]).strip():
         end = quotes.pop().start
     kept = lines[:end]
     # Several quotes with answers between them are the questions that those answers need.
@@ -49,11 +52,11 @@ def without_history(text: str, subject: str, *, cites_mail: bool) -> str:
     return "\n".join(kept).lstrip("\n").rstrip() or text
 
 
-def _is_pasted(lines: list[str], quote: _Quote) -> bool:
-    return not quote.introduced and "".join(lines[max(quote.start - 2, 0) : quote.start]).rstrip().endswith(":")
+def _written(lines: list[str]) -> str:
+    return "\n".join(line for line in lines if not _is_quoted(line))
 
 
-def _quotes(lines: list[str], *, in_reply: bool) -> list[_Quote]:
+def _quotes(lines: list[str], parties: Set[str]) -> list[_Quote]:
     quotes: list[_Quote] = []
     floor = position = 0
     may_cut = True
@@ -65,19 +68,29 @@ def _quotes(lines: list[str], *, in_reply: bool) -> list[_Quote]:
             end = _end_of_quote(lines, position)
             start = _start_of_introduction(lines, floor, position)
             first = [each.lstrip("> ") for each in lines[position : min(end, position + 8)]]
-            if any(map(attributions.opens_forward, first[:2])):
+            if any(map(attributions.opens_forward, first[:2])) or _is_third_partys(
+                lines[start:position] + first[:2], parties
+            ):
                 break
             quotes.append(_Quote(start, end, start < position or _introduces_itself(first)))
             floor = position = end
             continue
         if may_cut and (":" in line or "：" in line or "--" in line):
-            cut = _start_of_unmarked_history(lines, floor, position, in_reply)
+            cut = _start_of_unmarked_history(lines, floor, position)
             if cut is not None:
-                if _stands_alone(lines[:cut]) and not _has_unmarked_answer(lines[position + 1 :]):
+                if _is_third_partys(lines[position : position + 4], parties):
+                    break
+                if hints.stands_alone(_written(lines[:cut])) and not hints.holds_answer(lines[position + 1 :]):
                     return [*quotes, _Quote(cut, len(lines), True)]
                 may_cut = False
         position += 1
     return quotes
+
+
+def _is_third_partys(header: list[str], parties: Set[str]) -> bool:
+    """A reply goes to whoever wrote the copy. Anyone else's mail was forwarded or pasted, whatever the subject says."""
+    author = attributions.copied_author(header)
+    return bool(author and parties) and parties.isdisjoint((author, author.partition("@")[2]))
 
 
 def _is_quoted(line: str) -> bool:
@@ -94,6 +107,9 @@ def _closes_an_address(lines: list[str], position: int) -> bool:
 def _end_of_quote(lines: list[str], start: int) -> int:
     end = start
     for position in range(start, len(lines)):
+        # Set apart from the quote, ">500 users" is an answer.
+        if position > end and _MORE_THAN.match(lines[position]):
+            break
         if lines[position].startswith((">", " >")):
             end = position + 1
         elif lines[position].strip():
@@ -124,11 +140,11 @@ def _introduces_itself(first: list[str]) -> bool:
     )
 
 
-def _start_of_unmarked_history(lines: list[str], floor: int, position: int, in_reply: bool) -> int | None:
+def _start_of_unmarked_history(lines: list[str], floor: int, position: int) -> int | None:
     """Where history starts if this line opens, or ends the introduction of, a copy that has no quote marks."""
     line = lines[position]
     block = lines[position : position + 8]
-    if attributions.is_original_message_rule(line) or attributions.opens_header_block(block, in_reply=in_reply):
+    if attributions.is_original_message_rule(line) or attributions.opens_header_block(block):
         following = [each for each in lines[position + 1 : position + 12] if each.strip()]
         body = next((each for each in following if _is_quoted(each) or ":" not in each), "")
         return None if _is_quoted(body) else _above_rule(lines, floor, position)
@@ -152,16 +168,3 @@ def _above_rule(lines: list[str], floor: int, start: int) -> int:
         if lines[position].strip():
             break
     return start
-
-
-def _has_unmarked_answer(below: list[str]) -> bool:
-    """Some programs mark a copy by an indent, a bar or initials. Then a line without that mark is an answer."""
-    marked = [bool(_RARE_MARK.match(line)) for line in below if line.strip()]
-    return any(marked[:1]) and not all(marked)
-
-
-def _stands_alone(above: list[str]) -> bool:
-    """Answers inside an unmarked copy look like the copy, so the words above must suggest that there are none."""
-    written = "\n".join(line for line in above if not _is_quoted(line)).strip()
-    is_greeting = "\n" not in written and written.endswith(",")
-    return bool(written) and not is_greeting and not written.endswith(":") and not _POINTS_BELOW.search(written)

@@ -2,6 +2,7 @@
 
 import re
 
+from deskinlet.mail import subjects
 from deskinlet.mail.parts import Part
 from deskinlet.mail.senders import Sender
 from deskinlet_hostapi import Headers, Kind
@@ -9,7 +10,6 @@ from deskinlet_hostapi import Headers, Kind
 _DAEMON = re.compile(r"mail(?:er)?[-_. ]?daemon|mail delivery (?:sub)?system", re.IGNORECASE)
 _POSTMASTER = re.compile(r"post[-_]?master@", re.IGNORECASE)
 _NO_REPLY = re.compile(r"(?:no|do[-_.]?not)[-_.]?reply[^@]*@", re.IGNORECASE)
-_REPLY_OR_FORWARD = re.compile(r"(?:re|aw|sv|fwd?|wg|tr|rv|enc|vs|i) ?:", re.IGNORECASE)
 _FAILURE_SUBJECT = re.compile(
     r"undeliver|returned mail|failure notice|delivery (?:status|fail|has failed|notification|report|error)"
     r"|failed delivery|(?:not|n't) be delivered|non-?delivery|mail system error|unzustellbar|non remis"
@@ -17,23 +17,18 @@ _FAILURE_SUBJECT = re.compile(
     r"|送信エラー|メールエラー|退信",
     re.IGNORECASE,
 )
-_AWAY_SUBJECT = re.compile(
-    r"(?:auto(?:matic|mated)?[- ]?(?:reply|response)|out of (?:the )?office(?: auto ?reply| reply)?"
-    r"|automatische antwort|abwesenheitsnotiz|réponse automatique|respuesta automática|risposta automatica"
-    r"|resposta automática|automatisch antwoord|automatiskt? svar|autosvar|odpowiedź automatyczna"
-    r"|automaattinen vastaus|automatická odpověď|автоматический ответ|автоответ|自動応答|自动回复|自動回覆|자동 회신)"
-    r"(?: ?[:：]| re:)",
-    re.IGNORECASE,
-)
 _KEYWORD = re.compile(r"[\w-]*")
 _RETURNED_PARTS = ("message/delivery-status", "message/rfc822", "text/rfc822-headers")
+_ANSWER_FIELDS = ("in-reply-to", "references", "x-ms-exchange-inbox-rules-loop")
 _AUTO_REPLY_FIELDS = ("x-autoreply", "x-autorespond", "x-autoresponder", "x-autoreply-from", "x-mail-autoreply")
 
 
 def classify(headers: Headers, sender: Sender, root: Part) -> Kind:
     if _is_bounce(headers, sender, root):
         return "bounce"
-    if _is_auto_reply(headers, root):
+    if _keyword(headers, "auto-submitted") == "no" and not _report_type(root):
+        return "human"
+    if _is_auto_reply(headers, sender, root):
         return "auto_reply"
     return "bulk" if _is_bulk(headers, sender, root) else "human"
 
@@ -48,44 +43,55 @@ def _is_bounce(headers: Headers, sender: Sender, root: Part) -> bool:
     if _DAEMON.fullmatch(author.address.partition("@")[0]) or _DAEMON.fullmatch(author.name):
         return True
 
-    if _AWAY_SUBJECT.match(subject):
+    submitted = _keyword(headers, "auto-submitted")
+    if submitted == "no" or subjects.is_away(subject):
         return False
 
     # A postmaster may be a person, and an auto-reply has no return path either: one sign is not enough.
     unanswerable = _has_no_return_path(headers)
-    says_so = bool(_FAILURE_SUBJECT.search(subject)) and not _REPLY_OR_FORWARD.match(subject)
     encloses = any(part.content_type in _RETURNED_PARTS for part in root.leaves())
-    if says_so:
-        return unanswerable or bool(_POSTMASTER.match(author.address) or (encloses and _NO_REPLY.match(author.address)))
-    return unanswerable and encloses and _keyword(headers, "auto-submitted") != "auto-replied"
+    if not _FAILURE_SUBJECT.search(subject) or subjects.is_reply(subject) or subjects.is_forward(subject):
+        return unanswerable and encloses and submitted != "auto-replied"
+    if _POSTMASTER.match(author.address):
+        # A server's subject is a label, as in "Undeliverable: …". A person's is a sentence.
+        return unanswerable or encloses or bool(submitted) or len(subject.partition(":")[0].split()) <= 4
+    return unanswerable or (encloses and bool(_NO_REPLY.match(author.address)))
 
 
-def _is_auto_reply(headers: Headers, root: Part) -> bool:
-    submitted = _keyword(headers, "auto-submitted")
-    if submitted == "no":
-        return False
-    return (
+def _is_auto_reply(headers: Headers, sender: Sender, root: Part) -> bool:
+    submitted, subject = _keyword(headers, "auto-submitted"), headers.get("subject", "")
+    if (
         submitted == "auto-replied"
         or _report_type(root) == "disposition-notification"
         or any(name in headers and _keyword(headers, name) not in ("no", "false") for name in _AUTO_REPLY_FIELDS)
         or "auto_reply" in (_keyword(headers, "precedence"), _keyword(headers, "x-precedence"))
-        or bool(_AWAY_SUBJECT.match(headers.get("subject", "")))
-        # Exchange calls its out-of-office notes generated, not replied.
-        or (bool(submitted) and ("in-reply-to" in headers or "x-ms-exchange-inbox-rules-loop" in headers))
-    )
+    ):
+        return True
+    if subjects.is_away(subject):
+        # People ask about "Out of office: …" too, but in a first mail with no mark of a machine.
+        answers = any(name in headers for name in _ANSWER_FIELDS) or subjects.is_reply(
+            subject.partition(":")[2].strip()
+        )
+        return answers or _is_bulk(headers, sender, root)
+    # Exchange calls its out-of-office notes generated, not replied. So are its rules' forwards, and notifications.
+    answers = "in-reply-to" in headers or "x-ms-exchange-inbox-rules-loop" in headers
+    return bool(submitted) and answers and not subjects.is_forward(subject) and not _is_from_list(headers, sender)
 
 
 def _is_bulk(headers: Headers, sender: Sender, root: Part) -> bool:
-    submitted = _keyword(headers, "auto-submitted")
-    if submitted not in ("", "no") or _report_type(root):
-        return True
-    precedence = _keyword(headers, "precedence")
-    if precedence in ("bulk", "junk"):
-        return True
+    return (
+        bool(_keyword(headers, "auto-submitted") or _report_type(root))
+        or _keyword(headers, "precedence") in ("bulk", "junk")
+        or _is_from_list(headers, sender)
+        or _has_no_return_path(headers)
+        or _keyword(headers, "x-auto-response-suppress") == "all"
+    )
+
+
+def _is_from_list(headers: Headers, sender: Sender) -> bool:
     # Our own group puts list headers on every customer's mail.
-    if not sender.through_our_group and (precedence == "list" or "list-id" in headers or "list-unsubscribe" in headers):
-        return True
-    return not submitted and (_has_no_return_path(headers) or _keyword(headers, "x-auto-response-suppress") == "all")
+    is_listed = _keyword(headers, "precedence") == "list" or "list-id" in headers or "list-unsubscribe" in headers
+    return is_listed and not sender.through_our_group
 
 
 def _report_type(root: Part) -> str:

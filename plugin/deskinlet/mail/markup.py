@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 _MARKUP = re.compile(
     r"""<!--(?:-?>|.*?(?:--!?>|\Z))
-      | <(?P<hidden>script|style)(?=[\s/>]).*?(?:</(?P=hidden)\s*+>|(?=<body\b)|\Z)
+      | <(?P<hidden>script|style)(?=[\s/>])(?![^<>]*+(?<=/)>).*?(?:</(?P=hidden)\s*+>|(?=<body\b)|\Z)
       | <title(?:\s[^<>]*+)?>[^<]*+</title\s*+>
       | <(?P<slash>/?)(?P<name>[a-z][^\s/>]*+)(?P<attributes>(?:=\s*+(?:"[^"]*+"|'[^']*+')|[^>])*+)>?
       | <[!?/][^>]*+>?""",

@@ -16,7 +16,7 @@ from deskinlet.mail.limits import MAX_BYTES, LimitExceeded
 from deskinlet.mail.ours import Ours
 from deskinlet.mail.parts import read_tree
 from deskinlet.mail.senders import read_sender
-from deskinlet.mail.verdicts import authentication, gmail_verdicts
+from deskinlet.mail.verdicts import authentication, gmail_verdicts, verdicts_before_group
 from deskinlet.mail.words import decode_words
 from deskinlet_hostapi import Address, Attachment, Authentication, Headers, Kind
 
@@ -70,6 +70,7 @@ def parse(data: bytes, *, key: str, ours: Ours, via_gmail: bool) -> Mail:
     in_reply_to, references = first_id(fields, "in-reply-to"), read_ids(fields, "references")
     body = read_body(root)
     kind = classify(headers, sender, root)
+    parties = _parties(sender.author, to + cc, ours)
     return Mail(
         subject=subject,
         date=_date(headers.get("date", "")),
@@ -86,11 +87,11 @@ def parse(data: bytes, *, key: str, ours: Ours, via_gmail: bool) -> Mail:
         text=body.text,
         reply_text=body.text
         if kind == "bounce"
-        else without_history(body.text, subject, cites_mail=bool(in_reply_to or references)),
+        else without_history(body.text, subject, cites_mail=bool(in_reply_to or references), parties=parties),
         unsafe_html=body.html,
         attachments=read_attachments(body.files, key),
         kind=kind,
-        authentication=authentication(verdicts),
+        authentication=authentication(verdicts_before_group(fields) if sender.through_our_group else verdicts),
         bounced_ids=bounced_ids(body) if kind == "bounce" else (),
     )
 
@@ -110,6 +111,14 @@ def summarize(data: bytes, *, ours: Ours, via_gmail: bool) -> Summary:
 
 def _recipients(fields: Headers, name: str) -> tuple[Address, ...]:
     return tuple(each for each in read_addresses(fields.get_all(name)) if each.address)
+
+
+def _parties(author: Address, recipients: tuple[Address, ...], ours: Ours) -> set[str]:
+    """Whose mail a reply may quote: its author's own, or that of anyone at a domain that it goes to."""
+    if not recipients:
+        return set()
+    addresses = (ours.address, *(each.address for each in recipients))
+    return {author.address.lower(), *(address.lower().rpartition("@")[2] for address in addresses)}
 
 
 def _date(value: str) -> datetime | None:

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from deskinlet.mail.addresses import distinct, read_addresses
 from deskinlet.mail.ours import Ours
 from deskinlet.mail.verdicts import Verdict
+from deskinlet.mail.words import decode_words
 from deskinlet_hostapi import Address, Headers
 
 _LIST_ADDRESS = re.compile(r"(?:list |<mailto:)?([^\s<>;@]++@[^\s<>;?]++)", re.IGNORECASE)
@@ -42,6 +43,9 @@ def read_sender(fields: Headers, ours: Ours, verdicts: tuple[Verdict, ...]) -> S
 
 def _person(value: str) -> Address:
     found = read_addresses([value])
+    # Some scripts encode the whole of `Name <address>`.
+    if "@" not in value and not distinct(found) and (decoded := decode_words(value)).endswith(">"):
+        found = read_addresses([decoded])
     return next(iter(distinct(found) or found), Address())
 
 

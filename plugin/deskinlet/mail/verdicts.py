@@ -2,6 +2,7 @@
 
 import re
 from dataclasses import dataclass
+from itertools import pairwise
 
 from deskinlet.mail.addresses import COMMENT, QUOTED
 from deskinlet_hostapi import Authentication, Headers
@@ -25,7 +26,21 @@ class Verdict:
 
 
 def gmail_verdicts(fields: Headers) -> tuple[Verdict, ...]:
-    server, *results = _ASIDES.sub(_unquoted_address, _gmail_results(fields).lower()).split(";")
+    return _verdicts(_gmail_results(fields))
+
+
+def verdicts_before_group(fields: Headers) -> tuple[Verdict, ...]:
+    """What Gmail found when the mail reached a group. Only for a group that is known to have passed it on."""
+    results = ""
+    # The group names the sender below all that the sender wrote, and puts the results, if it has any, right after.
+    for (name, _), (following, value) in pairwise((*fields.fields, ("", ""))):
+        if name.lower() == "x-original-sender":
+            results = value if following.lower() == "x-original-authentication-results" else ""
+    return _verdicts(results)
+
+
+def _verdicts(header: str) -> tuple[Verdict, ...]:
+    server, *results = _ASIDES.sub(_unquoted_address, header.lower()).split(";")
     if not _GMAIL_ID.fullmatch(server):
         return ()
     verdicts = []

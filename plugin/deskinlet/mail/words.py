@@ -27,7 +27,7 @@ def _decode_run(run: re.Match[str]) -> str:
 
 def decode_short(data: bytes, label: str) -> str:
     """A few words are too little to guess a charset from."""
-    return decode(data, label, "latin1")
+    return decode(data, label, otherwise="latin1")
 
 
 def _bytes(word: re.Match[str]) -> bytes:

@@ -1,0 +1,47 @@
+"""Signs that a customer typed into the quoted history, where their words look like the rest of it."""
+
+import re
+
+_POINTS_BELOW = re.compile(
+    r"(?<!\w)(?:below|in-?line|in (?:red|blue|green|yellow|orange|purple|pink|colou?r|bold|italics|caps|capitals)"
+    r"|in brackets|highlighted|my (?:comments|answers|responses|replies|notes)|next to (?:your|each)"
+    r"|unten|im text|in (?:rot|blau|grün|gelb)|markiert|farbig|meine (?:antworten|anmerkungen|kommentare)"
+    r"|ci-dessous|plus bas|dans le texte|en (?:rouge|bleu|vert|jaune|gras)|mes (?:réponses|commentaires)"
+    r"|abajo|a continuación|entre líneas|e[nm] (?:rojo|azul|verde|amarillo|vermelho|amarelo)|mis respuestas"
+    r"|abaixo|minhas respostas|qui sotto|di seguito|in (?:rosso|blu|verde|giallo)|mie risposte"
+    r"|hieronder|in (?:het )?(?:rood|blauw|groen|geel)|mijn (?:antwoorden|opmerkingen)|nedan|nedenfor|i (?:rött|rødt)"
+    r"|poniżej|na czerwono|níže|červeně|alla olev|aşağıda|ниже|красным|по тексту)\b"
+    r"|下記|以下|インライン|赤字|青字|如下|红色|紅色|蓝色|藍色|아래|빨간"
+)
+# A bare "Hello" is left out: it can be a whole reply.
+_GREETING = re.compile(
+    r"(?:hi|hey|hello(?= )|dear|good (?:morning|afternoon|evening)|hallo|guten tag|liebe[rs]?|bonjour|hola|olá|ciao"
+    r"|buongiorno|beste|hoi|hej|hei|dzień dobry|здравствуйте)(?:,? [\w.-]++){0,2}[.!]?|.*[,，]",
+    re.IGNORECASE,
+)
+_ADDED_BY_PROGRAMS = re.compile(
+    r"^[^\w\n]*+(?:(?:sent (?:from|with|via)|get outlook|von meinem|gesendet (?:von|mit)|envoyé (?:de|depuis|à partir)"
+    r"|enviado d|inviato da|verzonden (?:vanaf|met)|verstuurd vanaf|skickat från|sendt fra|wysłane z|отправлено [си]"
+    r"|.{0,20}\boutlook (?:for|für|pour|para|per|voor) |iphoneから|发自我的).*+"
+    r"|(?:caution|warning|external|achtung|attention|this (?:e-?mail|message))(?=.{0,120}(?:outside|extern|außerhalb))"
+    r".*+(?:\n.++)*+|external(?: e-?mail| sender)?[^\w\n]*+$|you don.t often get email from.*+)",
+    re.IGNORECASE | re.MULTILINE,
+)
+_NAME_TAG = re.compile(r"(?:^|[.?!] )[> *]{0,8}\[[^\W\d][\w .]{0,20}\][:*]{0,2} ?\w")
+_RARE_MARK = re.compile(r"\||\w{1,12}>| {4}|\t")
+
+
+def points_below(written: str) -> bool:
+    return bool(_POINTS_BELOW.search(written.lower()))
+
+
+def stands_alone(written: str) -> bool:
+    """Whether the words above a copy are a reply in themselves."""
+    own = _ADDED_BY_PROGRAMS.sub("", written).strip()
+    return bool(own) and not _GREETING.fullmatch(own) and not own.endswith((":", "："))
+
+
+def holds_answer(copy: list[str]) -> bool:
+    """People sign answers with `[Name]`. And where a copy has an indent, a bar or initials, answers have none."""
+    marked = [bool(_RARE_MARK.match(line)) for line in copy if line.strip()]
+    return (any(marked[:1]) and not all(marked)) or any(_NAME_TAG.search(line) for line in copy if "[" in line)
