@@ -1,7 +1,9 @@
 """Every setting and its default, read from DESKINLET_* variables."""
 
 import re
+from contextlib import suppress
 from typing import Annotated, Any, Literal, Self
+from urllib.parse import urlsplit
 
 from pydantic import AfterValidator, BeforeValidator, Field, ValidationError, model_validator
 from pydantic_settings import BaseSettings, NoDecode, SettingsConfigDict
@@ -33,12 +35,23 @@ def _endpoint(url: str) -> str:
 
 
 def _redis(url: str) -> str:
-    if not url.startswith(("redis://", "rediss://", "unix://")):
-        raise ValueError("must start with redis://, rediss:// or unix://")
-    return url
+    with suppress(ValueError):  # Its text would show a part of the password.
+        parts = urlsplit(url)
+        if parts.scheme in ("redis", "rediss", "unix") and parts.port != 0:
+            return url
+    raise ValueError("must look like redis://:password@host:6379/0, with the password percent-encoded")
 
 
-Names = Annotated[tuple[str, ...], NoDecode, BeforeValidator(_split)]
+def _pubsub(collection: str) -> AfterValidator:
+    def check(name: str) -> str:
+        if not re.fullmatch(f"projects/[^/]+/{collection}/[^/]+", name):
+            raise ValueError(f"must be the whole name, projects/PROJECT/{collection}/NAME")
+        return name
+
+    return AfterValidator(check)
+
+
+Subscription = Annotated[str, _pubsub("subscriptions")]
 Secret = Annotated[str, AfterValidator(_long_enough)]
 Endpoint = Annotated[str, AfterValidator(_endpoint)]
 
@@ -48,7 +61,7 @@ class Settings(BaseSettings):
         env_prefix="DESKINLET_", env_ignore_empty=True, frozen=True, str_strip_whitespace=True, allow_inf_nan=False
     )
 
-    plugins: Names = ()
+    plugins: Annotated[tuple[str, ...], NoDecode, BeforeValidator(_split)] = ()
     mail_domain: Annotated[str, AfterValidator(_domain)] | None = None
     secret_keys: Annotated[tuple[Secret, ...], NoDecode, BeforeValidator(_split)] = Field(repr=False)
     monitor_token: Secret | None = Field(None, repr=False)
@@ -62,10 +75,10 @@ class Settings(BaseSettings):
 
     oauth_client_id: str | None = None
     oauth_client_secret: str | None = Field(None, repr=False)
-    push_topic: str | None = None
+    push_topic: Annotated[str, _pubsub("topics")] | None = None
     push_audience: str | None = None
     push_service_account: str | None = None
-    push_subscriptions: Names = ()
+    push_subscriptions: Annotated[tuple[Subscription, ...], NoDecode, BeforeValidator(_split)] = ()
     gmail_units_per_minute: int = 6000
     gmail_fetch_units: int = Field(60, gt=0)
     gmail_timeout_seconds: float = Field(30, gt=0)

@@ -1,7 +1,7 @@
 """Times as people type them. Without a zone they are UTC, like every time that Deskinlet shows."""
 
 import re
-from datetime import UTC, datetime, timedelta
+from datetime import UTC, date, datetime, timedelta
 
 from dateutil import parser, tz
 
@@ -12,11 +12,11 @@ _SECONDS = {"s": 1, "m": 60, "h": 3600, "d": 86400, "w": 604800, "month": 30 * 8
 _EXAMPLES = 'Write it like 2026-12-29, "2026-12-29 14:30+01:00", "29 Dec", tuesday, yesterday or "3 days ago".'
 
 
-def read_time(when: datetime | str, now: datetime, *, day_end: bool = False) -> datetime:
+def read_time(when: date | str, now: datetime, *, day_end: bool = False) -> datetime:
     """The moment meant. With `day_end`, a day named without a time means the midnight after it."""
     if isinstance(when, datetime):
         return when if when.tzinfo else when.replace(tzinfo=UTC)
-    text = " ".join(when.lower().split())
+    text = " ".join(str(when).lower().split())
     if text == "now":
         return now
     try:

@@ -3,6 +3,7 @@
 import json
 import threading
 import webbrowser
+from contextlib import nullcontext
 from datetime import timedelta
 from pathlib import Path
 from subprocess import PIPE
@@ -17,6 +18,7 @@ from tests.marks import on_every_host
 from tests.rig import KEY
 
 READONLY = "https://www.googleapis.com/auth/gmail.readonly"
+RENAMED = "help@example.com"
 NEW_KEY = "another key that also has thirty-two characters"
 
 
@@ -258,11 +260,76 @@ def test_a_watch_that_cannot_be_renewed_alerts_before_it_lapses_and_stops_nothin
     assert (box.watching, sales.watching, desk.subjects()) == (False, True, ["Help"])
 
 
-def test_pushes_follow_a_renamed_account(rig, desk, box):
-    box.rename("help@example.com")
-    rig.work(days=1)
+def test_a_rate_limit_on_the_watch_alone_leaves_the_mail_to_polling(rig, desk, gmail):
+    gmail.fail("watch", "too-many-concurrent", times=None)
+    rig.connect().receive(letter())
 
+    rig.work(minutes=1)
+
+    assert (desk.subjects(), rig.problems()) == (["Help"], ["watch-lapsing"])
+
+
+def test_a_watch_that_cannot_be_stopped_is_reported_and_the_unfetched_mail_raises_no_alert(rig, box, gmail):
+    gmail.fail("messages.get", "rate-limit-429")
     box.receive(letter())
     rig.work()
 
-    assert (desk.messages[0].source.name, rig.mailboxes.get(SUPPORT).address) == (SUPPORT, "help@example.com")
+    assert "could not be stopped" in rig.cli("mailbox", "disconnect", SUPPORT).stderr
+    rig.work(hours=2)
+    assert (rig.states(), rig.problems()) == (["listed"], [])
+
+
+def test_a_start_that_has_not_come_can_be_changed_and_a_far_one_is_refused(rig, desk, clock):
+    with pytest.raises(DeskinletError, match="within 30 days"):
+        rig.connect(since=clock.now() + timedelta(days=365))
+    rig.connect(since=clock.now() + timedelta(days=20)).receive(letter())
+    rig.work()
+
+    rig.connect(since="1 hour ago")
+
+    assert desk.subjects() == ["Help"]
+    with pytest.raises(DeskinletError, match="keeps its start"):
+        rig.connect(since="2 hours ago")
+
+
+@pytest.mark.parametrize("push", [True, False])
+def test_a_mailbox_follows_its_renamed_account(rig, desk, push):
+    if not push:
+        rig.configure(push_topic=None, push_audience=None, push_service_account=None, push_subscriptions=None)
+    box = rig.connect()
+    box.rename(RENAMED)
+    rig.work(hours=1)
+
+    rig.connect(RENAMED)
+    box.receive(letter())
+    rig.work(0 if push else 60)
+
+    assert [(mailbox.source, mailbox.address) for mailbox in rig.mailboxes.list()] == [(SUPPORT, RENAMED)]
+    assert desk.subjects() == ["Help"]
+
+
+@pytest.mark.parametrize("account", [RENAMED, "someone-else@example.com"])
+def test_an_account_renamed_while_it_was_cut_off_is_known_by_its_mail(rig, desk, box, gmail, account):
+    gmail.quirks.ids_shared_across_mailboxes = True
+    for mailbox in (box, gmail.mailbox("someone-else@example.com")):
+        mailbox.receive(letter("Before"))
+    rig.work()
+    box.revoke()
+    box.rename(RENAMED)
+    box.receive(letter("Meanwhile"))
+    url, state = ask(rig)
+
+    with nullcontext() if account == RENAMED else pytest.raises(DeskinletError, match="Use that very account"):
+        rig.mailboxes.connect(callback_url=gmail.consent(url, address=account), state=state)
+    rig.work()
+
+    assert desk.subjects() == ["Before", "Meanwhile"][: 2 if account == RENAMED else 1]
+
+
+def test_an_account_that_is_connected_under_two_addresses_is_noticed(rig, box):
+    box.rename(RENAMED)
+    rig.connect(RENAMED)
+
+    rig.work(hours=1)
+
+    assert [mailbox.reason for mailbox in rig.mailboxes.list()] == [None, "connected-twice"]

@@ -230,3 +230,38 @@ def test_old_mail_taken_out_of_the_trash_stays_before_the_start(rig, desk, box):
     rig.work()
 
     assert rig.states() == ["before-start"]
+
+
+@on_every_database
+def test_a_backfill_can_be_cancelled_and_begun_again(rig, desk, gmail):
+    rig.configure(gmail_units_per_minute=300)
+    box = rig.connect()
+    for number in range(6):
+        receive_earlier(rig, box, str(number), hours=10 - number)
+    rig.mailboxes.backfill(SUPPORT, "yesterday", wait=False)
+    rig.work()
+
+    assert rig.json("mailbox", "cancel-backfill", SUPPORT) == {"cancelled": 5}
+    rig.work(hours=1)
+    assert desk.subjects() == ["0"]
+    rig.mailboxes.backfill(SUPPORT, "yesterday")
+
+    assert desk.subjects() == list("012345")
+
+
+def test_a_scan_that_keeps_failing_does_not_hold_up_the_retry_of_live_mail(rig, desk, box, gmail):
+    gmail.fail("messages.list", "backend-error", times=None)
+    gmail.fail("messages.get", "precondition")
+    box.receive(letter(), push=False)
+    rig.work(days=1)
+
+    rig.work(10)
+
+    assert desk.subjects() == ["Help"]
+
+
+def test_an_audit_does_not_count_what_gmail_still_denies_having(rig, box):
+    box.hide(box.receive(letter()), seconds=10**6)
+    rig.work_for(90, step=10)
+
+    assert rig.mailboxes.audit(SUPPORT).found == 0

@@ -64,7 +64,7 @@ def _running(inlet: Inlet) -> Iterator[Check]:
         yield Check("ledger", "note", "It has a database of its own, so the host must be idempotent on message.key.")
     status = inlet.status()
     if status.last_sweep_at and inlet.clock.now() - status.last_sweep_at <= LIVE_SWEEP:
-        yield Check("worker", "ok", "A worker is running, and so is the sweep.")
+        yield Check("worker", "ok", f"A worker swept at {status.last_sweep_at:%H:%M:%S} UTC.")
     else:
         remedy = 'Start "deskinlet worker". Beside a stock RQ worker, run "deskinlet sweep --every 2".'
         yield Check("worker", "fault", f"No worker has swept in the last minute. {remedy}")
@@ -78,8 +78,11 @@ def _running(inlet: Inlet) -> Iterator[Check]:
 
 def _mailbox(inlet: Inlet, mailbox: Mailbox) -> Iterator[Check]:
     address = mailbox.address
-    remedy = f' If that cannot be mended, run "deskinlet mailbox connect {address}".'
-    yield _attempt(f"{address} credentials", lambda: inlet.mailboxes.check(address), "Google accepts them.", remedy)
+    if mailbox.error:  # It is backing off, and a call of ours could lengthen a rate limit.
+        yield Check(f"{address} reading", "fault", f"{mailbox.error} The workers keep trying.")
+    else:
+        remedy = f' If it lasts, run "deskinlet mailbox connect {address}".'
+        yield _attempt(f"{address} credentials", lambda: inlet.mailboxes.check(address), "Google accepts them.", remedy)
     if not inlet.settings.push:
         return
     if mailbox.watch_error or not mailbox.watch_expires_at or mailbox.watch_expires_at < inlet.clock.now():

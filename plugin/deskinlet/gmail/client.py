@@ -14,7 +14,7 @@ from googleapiclient.errors import HttpError
 
 from deskinlet.clock import Clock
 from deskinlet.gmail import faults
-from deskinlet.gmail.grants import AccessToken, Grant, Kept
+from deskinlet.gmail.grants import AccessToken, Grant, Kept, for_address
 from deskinlet.gmail.quota import Quota, QuotaSpent
 from deskinlet.keys import Keyring, Undecryptable
 from deskinlet.ledger.mailboxes import MailboxRows
@@ -168,6 +168,9 @@ class Google:
             raise faults.Blocked(str(error)) from None
         return Gmail(self, AccessToken(grant, self.settings, kept, keep), mailbox.source_id)
 
+    def credentials_for(self, mailbox: MailboxRow, address: str) -> str:
+        return self._keys.seal(for_address(self._keys.unseal(mailbox.credentials or ""), address))
+
     def patiently(self, call: Callable[[], T]) -> T:
         """For commands, which can wait for quota and sit out a passing fault."""
         failures = 0
@@ -176,6 +179,8 @@ class Google:
                 return call()
             except QuotaSpent as spent:
                 self.clock.sleep(max((spent.until - self.clock.now()).total_seconds(), 0))
+            except faults.Missing:
+                raise
             except (faults.Unavailable, faults.NoToken):
                 if (failures := failures + 1) == PATIENT_TRIES:
                     raise

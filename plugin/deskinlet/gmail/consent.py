@@ -5,11 +5,11 @@ import logging
 import secrets
 from dataclasses import asdict, dataclass
 from typing import Any, NamedTuple
-from urllib.parse import parse_qs, urlsplit
+from urllib.parse import parse_qs
 
 import requests
 from google_auth_oauthlib.flow import Flow
-from oauthlib.oauth2 import OAuth2Error
+from oauthlib.oauth2 import InvalidClientError, InvalidGrantError, OAuth2Error, is_secure_transport
 
 from deskinlet.clock import Clock
 from deskinlet.errors import DeskinletError
@@ -51,7 +51,10 @@ class Consent:
         return Authorization(url, state)
 
     def finish(self, callback_url: str, state: str | None) -> tuple[Intent, Grant]:
-        answer = {name: values[0] for name, values in parse_qs(urlsplit(callback_url.strip()).query).items()}
+        answer = {
+            name: values[0]
+            for name, values in parse_qs(callback_url.strip().partition("?")[2].partition("#")[0]).items()
+        }
         begun = self._check_state(answer.get("state", ""), state)
         if "code" not in answer:
             raise DeskinletError("Consent was refused at Google's page. Start again, and choose Allow.")
@@ -77,15 +80,21 @@ class Consent:
             return dict(flow.fetch_token(code=code, timeout=self._settings.gmail_timeout_seconds))
         except Warning as other_scopes:  # oauthlib raises this for any difference, even one more scope.
             return dict(other_scopes.token)  # type: ignore[attr-defined]
-        except OAuth2Error as error:
-            raise DeskinletError(f"Google refused the code ({error.error!r}). It works once; start again.") from None
-        except requests.RequestException:
+        except InvalidGrantError:
+            raise DeskinletError("Google refused the code. It works only once; start again.") from None
+        except InvalidClientError:
+            raise DeskinletError("Google refused DESKINLET_OAUTH_CLIENT_ID or its secret. Check both.") from None
+        except (OAuth2Error, requests.RequestException):
             raise DeskinletError("Google's token endpoint is not answering. Start again in a while.") from None
 
     def _flow(self, redirect_uri: str, verifier: str) -> Flow:
         for name in ("oauthlib", "requests_oauthlib"):
             if (chatty := logging.getLogger(name)).level == logging.NOTSET:
                 chatty.setLevel(logging.INFO)  # At DEBUG they log the client's secret and the tokens.
+        if not all(map(is_secure_transport, (self._settings.oauth_auth_url, self._settings.oauth_token_url))):
+            raise DeskinletError(
+                "For consent over plain http, as with the simulator, set OAUTHLIB_INSECURE_TRANSPORT=1."
+            )
         client_id, client_secret = oauth_client(self._settings)
         client = {
             "client_id": client_id,

@@ -26,9 +26,9 @@ class Fetcher:
         self._time = time
         self._failures_in_a_row = 0
 
-    def fetch_due(self, *, live_only: bool) -> bool:
+    def fetch_due(self, last_turn: int) -> bool:
         """Say whether everything due was tried before the slice ran out."""
-        while row := self._claims.due(self._lease.source.id, "listed", live=live_only):
+        while row := self._claims.due(self._lease.source.id, "listed", last_turn):
             if self._time.over and self.counts.total():
                 return False
             try:

@@ -47,6 +47,11 @@ def delegation(key_file: KeyFile, address: str) -> Grant:
     return grant
 
 
+def for_address(grant: Grant, address: str) -> Grant:
+    """The same grant, for the account's current address."""
+    return {**grant, "subject": address} if "subject" in grant else grant
+
+
 class AccessToken:
     """Refreshed here and not by the client, so that it can be kept for the next job in whichever process."""
 

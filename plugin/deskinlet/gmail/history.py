@@ -73,7 +73,7 @@ class Walk:
     def run(self, time: Slice) -> bool:
         """Say whether the walk reached its final page."""
         # What the last run left of its page comes first, so that the page is listed only once more.
-        if not self._fetcher.fetch_due(live_only=True):
+        if not self._fetcher.fetch_due(LIVE_TURN):
             return False
         start, started_at, token = self._lease.mailbox.history_cursor, self._clock.now(), None
         while True:
@@ -82,7 +82,7 @@ class Walk:
             except faults.Missing:
                 raise CursorExpired from None
             provider_ids = self._record(page)
-            if not self._fetcher.fetch_due(live_only=True):
+            if not self._fetcher.fetch_due(LIVE_TURN):
                 return False
             synced = {} if page.next_token else {"synced_through": started_at}
             if not self._ledger.mailboxes.pass_page(self._lease, provider_ids, page.cursor or 0, **synced):

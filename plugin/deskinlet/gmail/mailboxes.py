@@ -4,26 +4,24 @@ from __future__ import annotations
 
 import builtins
 from collections.abc import Callable
-from contextlib import suppress
 from datetime import datetime, timedelta
 
 from deskinlet.errors import DeskinletError, NotFound
-from deskinlet.gmail import faults, grants, scan, watch
+from deskinlet.gmail import faults, grants, scan
 from deskinlet.gmail.client import Google
+from deskinlet.gmail.connecting import Connector
 from deskinlet.gmail.consent import Authorization, Consent, Intent
 from deskinlet.gmail.gaps import Gaps, Period, ScanReport
-from deskinlet.gmail.quota import QuotaSpent
-from deskinlet.gmail.reconcile import AUDIT_EVERY
+from deskinlet.gmail.identity import same_address
 from deskinlet.gmail.standing import Mailbox, require_active
 from deskinlet.keys import Keyring
 from deskinlet.ledger import Ledger
-from deskinlet.ledger.tables import EPOCH, MailboxRow
+from deskinlet.ledger.mailboxes import UNTROUBLED, UNWATCHED
+from deskinlet.ledger.tables import MailboxRow
 from deskinlet.progress import Progress, unseen
 from deskinlet.times import read_time
 
 NO_SUCH_MAILBOX = 'No mailbox has that address. "deskinlet mailbox list" shows them.'
-UNTROUBLED = {"pause_reason": None, "error": None, "blocked": False, "failures": 0, "failing_since": None}
-UNWATCHED = {"watch_expires_at": None, "watch_error": None, "unpushed_since": None, "renew_at": EPOCH}
 
 
 class Mailboxes:
@@ -34,6 +32,7 @@ class Mailboxes:
         self._keys = keys
         self._clock = google.clock
         self._consent = Consent(google.settings, keys, google.clock)
+        self._connector = Connector(ledger, google, keys)
         self._gaps = Gaps(ledger, google, work)
 
     def authorization_url(
@@ -55,19 +54,14 @@ class Mailboxes:
         """Give `address` and `service_account`, or the `callback_url` that Google sent the person to and `state`."""
         if callback_url and not (service_account or since):
             intent, grant = self._consent.finish(callback_url, state)
-            if (address and not _same_account(address, intent.address)) or (tenant and tenant != intent.tenant):
+            if (address and not same_address(address, intent.address)) or (tenant and tenant != intent.tenant):
                 raise DeskinletError("That consent was asked for another mailbox or tenant. Start again.")
         elif address and service_account is not None and not callback_url:
             intent = self._intent(address, tenant, since)
             grant = grants.delegation(service_account, intent.address)
         else:
             raise DeskinletError("connect takes an address with service_account, or else callback_url with state.")
-        source_id = self._activate(intent, grant)
-        if topic := self._google.settings.push_topic:
-            mailbox = self._rows.get(source_id)
-            with suppress(faults.GmailFault, QuotaSpent):  # It stays due, so the first reconcile tries again.
-                watch.renew(self._google.client(mailbox), mailbox, topic, self._rows, self._clock)
-        return self._show(source_id)
+        return self._show(self._connector.connect(intent, grant))
 
     def list(self, *, tenant: str | None = None) -> builtins.list[Mailbox]:
         rows, sources = self._rows.all(), self._ledger.sources.all()
@@ -100,10 +94,12 @@ class Mailboxes:
     def disconnect(self, address: str) -> Mailbox:
         """Stop the watch and drop the credentials. The source, its start and its cursor stay."""
         mailbox = self._find(address)
-        if mailbox.credentials and mailbox.watch_expires_at:
-            with suppress(faults.GmailFault):  # Left alone, the watch lapses within a week.
-                self._google.patiently(self._google.client(mailbox).stop)
         dropped = {"credentials": None, "access_token": None, **UNTROUBLED, **UNWATCHED}
+        if mailbox.credentials and mailbox.watch_expires_at:
+            try:
+                self._google.patiently(self._google.client(mailbox).stop)
+            except faults.GmailFault as fault:
+                dropped["watch_error"] = f"The watch could not be stopped, and will lapse within a week. {fault}"
         self._rows.change(mailbox.source_id, state="disconnected", **dropped)
         return self._show(mailbox.source_id)
 
@@ -118,8 +114,7 @@ class Mailboxes:
 
     def check(self, address: str) -> None:
         """Raise unless Google accepts the mailbox's credentials now."""
-        mailbox = self._find(address)
-        self._google.patiently(self._google.client(mailbox).profile)
+        self._google.patiently(self._google.client(self._find(address)).profile)
 
     def rebaseline(
         self, address: str, *, dry_run: bool = False, wait: bool = True, progress: Progress = unseen
@@ -147,6 +142,10 @@ class Mailboxes:
         period = Period("backfill", self._find(address), start, end)
         return self._gaps.scan(period, dry_run=dry_run, wait=wait, progress=progress)
 
+    def cancel_backfill(self, address: str) -> int:
+        """End a mailbox's unfinished backfills, and say how many listed messages will not be fetched."""
+        return self._ledger.scans.cancel_backfills(self._find(address).source_id)
+
     def audit(
         self, address: str, *, dry_run: bool = False, wait: bool = True, progress: Progress = unseen
     ) -> ScanReport:
@@ -161,30 +160,6 @@ class Mailboxes:
             raise DeskinletError("Give the mailbox's whole address, such as support@example.com.")
         return Intent(address, tenant, read_time(since, self._clock.now()).isoformat() if since else None)
 
-    def _activate(self, intent: Intent, grant: grants.Grant) -> int:
-        now = self._clock.now()
-        address, head = self._google.patiently(self._google.trial(grant).profile)
-        if not _same_account(address, intent.address):
-            raise DeskinletError(f"Google gave access to {address}, not to {intent.address}. Use that very account.")
-        since = datetime.fromisoformat(intent.since) if intent.since else None
-        with self._ledger.transaction():
-            known = self._rows.find(address)
-            name = self._ledger.sources.get(known.source_id).name if known else address
-            source = self._ledger.sources.ensure("gmail", name, intent.tenant)
-            if self._rows.add(source.id, address, head, start=since or now, exact=bool(since), noted_at=now):
-                self._rows.change(source.id, audit_at=now + AUDIT_EVERY)
-                if since and since <= now:
-                    self._ledger.scans.open(source.id, "backfill", since, None)
-            elif since and known and abs(since - known.start) >= timedelta(milliseconds=1):
-                raise DeskinletError(
-                    f"{address} keeps its start, {known.start:%Y-%m-%d %H:%M:%S} UTC. "
-                    f'Connect it without a time, and run "deskinlet mailbox backfill" for earlier mail.'
-                )
-            sealed = {"credentials": self._keys.seal(grant), "access_token": None}
-            self._rows.change(source.id, address=address, state="active", **sealed, **UNTROUBLED, **UNWATCHED)
-            self._rows.request_sync(source.id, end_backoff=True)
-        return source.id
-
     def _find(self, address: str) -> MailboxRow:
         if address.isprintable() and (mailbox := self._rows.find(address.strip())):
             return mailbox
@@ -192,7 +167,3 @@ class Mailboxes:
 
     def _show(self, source_id: int) -> Mailbox:
         return Mailbox.of(self._rows.get(source_id), self._ledger.sources.get(source_id))
-
-
-def _same_account(one: str, other: str) -> bool:
-    return len({address.lower().replace("@googlemail.com", "@gmail.com") for address in (one, other)}) == 1

@@ -5,14 +5,14 @@ from datetime import datetime, timedelta
 from functools import partial
 
 from deskinlet import log
-from deskinlet.gmail import faults, scan, watch
+from deskinlet.gmail import faults, identity, scan, watch
 from deskinlet.gmail.client import Gmail, Google
 from deskinlet.gmail.fetcher import Fetcher
 from deskinlet.gmail.history import CursorExpired, Walk
 from deskinlet.gmail.quota import QuotaSpent
 from deskinlet.ledger import Ledger
-from deskinlet.ledger.mailboxes import LostLease, MailboxLease
-from deskinlet.ledger.tables import EPOCH
+from deskinlet.ledger.mailboxes import UNTROUBLED, LostLease, MailboxLease
+from deskinlet.ledger.tables import ANY_TURN, EPOCH, RETRY_TURN
 from deskinlet.slices import Slice
 
 POLL = timedelta(minutes=1)
@@ -69,15 +69,19 @@ class Run:
             self._due_at = min(spent.until, poll_at) if poll_at > self._now() else spent.until
         except faults.Revoked as fault:
             return self._pause("needs-reconnect", str(fault))
+        except identity.ConnectedTwice:
+            return self._pause("connected-twice", None)
         except LostLease:
             raise
         except Exception as error:
             return self._back_off(error)
         if self._mailbox.error:
-            self._write(error=None, failures=0, failing_since=None, blocked=False)
+            self._write(**UNTROUBLED)
         return None
 
     def _work(self, gmail: Gmail) -> None:
+        if self._now() - self._mailbox.identified_at >= identity.CHECK_EVERY:
+            identity.follow_rename(self._ledger, self._google, gmail, self._lease)
         if self._settings.push_topic and self._mailbox.renew_at <= self._now():
             watch.renew(gmail, self._mailbox, self._settings.push_topic, self._ledger.mailboxes, self._google.clock)
         if self._mailbox.audit_at <= self._now():
@@ -101,7 +105,8 @@ class Run:
         wanted = auditing or mailbox.requests != mailbox.served or mailbox.poll_at <= self._now()
         if wanted and not self._walk(gmail, fetcher):
             self._leave_unfinished()
-        elif scanner.advance(scans, self._time):
+        # Retries come before scans, which may go on failing.
+        elif (not scans or fetcher.fetch_due(RETRY_TURN)) and scanner.advance(scans, self._time):
             next_fetch_at = self._fetch_the_rest(fetcher)
             if not any(map(scanner.can_finish, scans)):
                 renew_at = mailbox.renew_at if self._settings.push else None
@@ -112,7 +117,7 @@ class Run:
         next_fetch_at = partial(self._ledger.mailboxes.next_fetch_at, self._mailbox.source_id)
         if (due_at := next_fetch_at()) is None or due_at > self._now():
             return due_at
-        fetcher.fetch_due(live_only=False)
+        fetcher.fetch_due(ANY_TURN)
         return next_fetch_at()
 
     def _walk(self, gmail: Gmail, fetcher: Fetcher) -> bool:
@@ -162,7 +167,7 @@ class Run:
         return None
 
     def _pause(self, reason: str, error: str | None) -> None:
-        self._write(state="paused", pause_reason=reason, error=error, failures=0, failing_since=None, blocked=False)
+        self._write(**UNTROUBLED | {"state": "paused", "pause_reason": reason, "error": error})
         self._report |= {"outcome": "paused", "reason": reason}
 
     def _back_off(self, error: Exception) -> None:

@@ -16,7 +16,7 @@ class Mailbox:
     state: str
     """`active`, `paused` or `disconnected`."""
     reason: str | None
-    """Why it is paused: `operator`, `cursor-expired` or `needs-reconnect`."""
+    """Why it is paused: `operator`, `cursor-expired`, `needs-reconnect` or `connected-twice`."""
     error: str | None
     start: datetime
     cursor: str
@@ -54,8 +54,14 @@ def why_idle(mailbox: MailboxRow) -> str:
         "operator": ("was paused by an operator", "resume"),
         "cursor-expired": ("is paused: its Gmail history expired", "rebaseline"),
         "needs-reconnect": ("is paused: Google no longer accepts its credentials", "connect"),
+        "connected-twice": (
+            "is paused: the account was renamed, and connected under its new address too",
+            "disconnect",
+        ),
     }[mailbox.pause_reason]
-    return f'{mailbox.address} {why}. Run "deskinlet mailbox {command} {mailbox.address}".'
+    options = ", with any --tenant or --service-account that it had" if command == "connect" else ""
+    cause = f" {mailbox.error}" if mailbox.pause_reason == "needs-reconnect" else ""
+    return f'{mailbox.address} {why}.{cause} Run "deskinlet mailbox {command} {mailbox.address}"{options}.'
 
 
 def require_active(mailbox: MailboxRow, unless: str | None = None) -> None:

@@ -23,8 +23,9 @@ def renew(gmail: Gmail, mailbox: MailboxRow, topic: str, mailboxes: MailboxRows,
             mailbox.watch_expires_at = None
             mailbox.watch_expires_at = gmail.watch(topic)
         mailbox.watch_error, mailbox.renew_at = None, clock.now() + RENEW_EVERY
-        _follow_rename(gmail, mailbox, mailboxes)
-    except (faults.Unavailable, faults.Blocked) as fault:
+    except (faults.Unavailable, faults.Blocked, faults.Throttled) as fault:
+        if isinstance(fault, faults.Throttled) and fault.until:
+            raise  # That time holds for every call.
         mailbox.watch_error, mailbox.renew_at = str(fault), clock.now() + RETRY_AFTER
         log.warning("watch-failed", source=mailbox.address, **log.outline(fault))
     mailboxes.change(
@@ -33,11 +34,3 @@ def renew(gmail: Gmail, mailbox: MailboxRow, topic: str, mailboxes: MailboxRows,
         watch_error=mailbox.watch_error,
         renew_at=mailbox.renew_at,
     )
-
-
-def _follow_rename(gmail: Gmail, mailbox: MailboxRow, mailboxes: MailboxRows) -> None:
-    """Pushes name the account's current address."""
-    address, _ = gmail.profile()
-    holder = mailboxes.find(address)
-    if address != mailbox.address and (holder is None or holder.source_id == mailbox.source_id):
-        mailboxes.change(mailbox.source_id, address=address)

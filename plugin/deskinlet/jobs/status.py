@@ -56,7 +56,7 @@ def read_status(ledger: Ledger, health: Health) -> Status:
                 kind=source.kind,
                 tenant=source.tenant,
                 state=mailbox.state if mailbox else "revoked" if source.id in revoked else "active",
-                reason=mailbox.pause_reason if mailbox else None,
+                reason=(mailbox.pause_reason or (mailbox.error and "failing")) if mailbox else None,
                 waiting=backlog.waiting,
                 oldest_waiting_since=backlog.oldest_waiting_since,
                 dead=backlog.dead,

@@ -26,23 +26,18 @@ MAX_LAPSES = 5
 MAX_DETAIL = 16_000  # In four-byte characters, this still fits MySQL's TEXT.
 
 _DUE = (
+    DeliveryRow.source_id == slot("source_id"),
+    DeliveryRow.state == slot("state"),
+    DeliveryRow.turn <= slot("last_turn"),
+    DeliveryRow.due_at <= slot("now"),
+)
+ANY_DUE = DeliveryRow.select(DeliveryRow.id).where(*_DUE).limit(1)
+NEXT_DUE = (
     DeliveryRow.select()
-    .where(
-        DeliveryRow.source_id == slot("source_id"),
-        DeliveryRow.state == slot("state"),
-        DeliveryRow.due_at <= slot("now"),
-    )
+    .where(*_DUE)
+    .order_by(DeliveryRow.turn, DeliveryRow.due_at, DeliveryRow.received_at, DeliveryRow.id)
     .limit(slot("limit"))
 )
-_OLDEST_FIRST = (DeliveryRow.due_at, DeliveryRow.received_at, DeliveryRow.id)
-NEXT_LIVE = _DUE.where(DeliveryRow.turn == LIVE_TURN).order_by(*_OLDEST_FIRST)
-ANY_ACCEPTED = (
-    DeliveryRow.select(DeliveryRow.id)
-    .where(DeliveryRow.source_id == slot("source_id"), DeliveryRow.state == "accepted", DeliveryRow.turn == LIVE_TURN)
-    .where(DeliveryRow.due_at <= slot("now"))
-    .limit(1)
-)
-NEXT_OF_ANY_TURN = _DUE.order_by(DeliveryRow.turn, *_OLDEST_FIRST)
 
 
 class LostClaim(Exception):
@@ -77,13 +72,15 @@ class Claims:
         self._contents = contents
         self._tallies = tallies
 
-    def due(self, source_id: int, state: State, *, live: bool = True, skip: Collection[int] = ()) -> DeliveryRow | None:
-        query = NEXT_LIVE if live else NEXT_OF_ANY_TURN
-        rows = self._sql.rows(query, source_id=source_id, state=state, now=self._clock.now(), limit=len(skip) + 1)
-        return next((row for row in rows if row.id not in skip), None)
+    def due(
+        self, source_id: int, state: State, last_turn: int = LIVE_TURN, *, skip: Collection[int] = ()
+    ) -> DeliveryRow | None:
+        which = {"source_id": source_id, "state": state, "last_turn": last_turn, "now": self._clock.now()}
+        return next((row for row in self._sql.rows(NEXT_DUE, **which, limit=len(skip) + 1) if row.id not in skip), None)
 
     def awaits_delivery(self, source_id: int) -> bool:
-        return bool(self._sql.column(ANY_ACCEPTED, source_id=source_id, now=self._clock.now()))
+        which = {"source_id": source_id, "state": "accepted", "last_turn": LIVE_TURN, "now": self._clock.now()}
+        return bool(self._sql.column(ANY_DUE, **which))
 
     def take(self, row: DeliveryRow, lease: Lease) -> Claim | None:
         """Claim a row. None if it changed since it was read, or was buried. Raises if the lease is no longer ours."""

@@ -13,6 +13,19 @@ from deskinlet.ledger.sql import Guard, Sql
 from deskinlet.ledger.statements import slot
 from deskinlet.ledger.tables import EPOCH, LIVE_TURN, RETRY_TURN, DeliveryRow, MailboxRow, to_moment
 
+UNTROUBLED: dict[str, object] = {
+    "pause_reason": None,
+    "error": None,
+    "blocked": False,
+    "failures": 0,
+    "failing_since": None,
+}
+UNWATCHED: dict[str, object] = {
+    "watch_expires_at": None,
+    "watch_error": None,
+    "unpushed_since": None,
+    "renew_at": EPOCH,
+}
 LATELY = timedelta(seconds=10)  # How far last_push_at may lag in a burst.
 
 _ACTIVE = MailboxRow.state == "active"
@@ -66,10 +79,10 @@ class MailboxRows:
         self._clock = clock
         self._sources = sources
 
-    def add(self, source_id: int, address: str, head: int, *, start: datetime, exact: bool, noted_at: datetime) -> bool:
-        """A disconnected mailbox whose history begins at `head`."""
-        cursor = {"history_cursor": str(head), "synced_through": noted_at, "start": start, "exact_start": exact}
-        schedule = dict.fromkeys(("free_at", "due_at", "poll_at", "renew_at", "audit_at"), EPOCH)
+    def add(self, source_id: int, address: str, head: int, now: datetime) -> bool:
+        """A disconnected mailbox that starts now, at `head`."""
+        cursor = {"history_cursor": str(head), "synced_through": now, "start": now, "exact_start": False}
+        schedule = dict.fromkeys(("free_at", "due_at", "poll_at", "renew_at", "audit_at", "identified_at"), EPOCH)
         return self._sql.insert_if_absent(
             MailboxRow, source_id=source_id, address=address, state="disconnected", **cursor, **schedule
         )
@@ -147,6 +160,11 @@ class MailboxRows:
         """History named what a scan had listed first: it is live mail after all, and no gap."""
         for query in (MAKE_LIVE, LEAVE_SCAN):
             self._sql.run(query, source_id=lease.source.id, provider_ids=provider_ids)
+
+    def latest_digests(self, source_id: int, limit: int) -> list[tuple[str, str]]:
+        query = DeliveryRow.select(DeliveryRow.provider_id, DeliveryRow.digest)
+        fetched = query.where(DeliveryRow.source_id == source_id, DeliveryRow.digest.is_null(False))
+        return self._sql.tuples(fetched.order_by(DeliveryRow.received_at.desc()).limit(limit))
 
     def next_fetch_at(self, source_id: int) -> datetime | None:
         earliest = self._sql.column(NEXT_FETCH, id=source_id)[0]

@@ -7,9 +7,10 @@ from peewee import fn
 
 from deskinlet.clock import Clock
 from deskinlet.ledger import states
+from deskinlet.ledger.mailboxes import LostLease
 from deskinlet.ledger.sql import Sql
 from deskinlet.ledger.statements import slot
-from deskinlet.ledger.tables import DeliveryRow, ScanRow
+from deskinlet.ledger.tables import DeliveryRow, EventRow, ScanRow
 
 ScanKind = Literal["audit", "backfill", "rebaseline"]
 STAGES = ("listing", "rechecking", "fetching", "done")
@@ -43,9 +44,25 @@ class Scans:
         return self._sql.rows(OPEN, id=source_id)
 
     def advance(self, scan: ScanRow, **changes: object) -> None:
-        self._sql.update(ScanRow, {"id": scan.id}, **changes)
+        """Raises, and so rolls the page back, if an operator has cancelled the scan meanwhile."""
+        if (
+            not self._sql.update(ScanRow, {"id": scan.id, "stage": scan.stage}, **changes)
+            and self.get(scan.id).stage != scan.stage
+        ):
+            raise LostLease
         for name, value in changes.items():
             setattr(scan, name, value)
+
+    def cancel_backfills(self, source_id: int) -> int:
+        planned = (DeliveryRow.source_id == source_id, DeliveryRow.state == "listed", DeliveryRow.origin == "backfill")
+        too_old = states.settled("suppressed", states.BEFORE_START, self._clock.now())
+        with self._sql.transaction():
+            self._sql.update(ScanRow, {"source_id": source_id, "kind": "backfill"}, stage="done")
+            kept = self._sql.run(DeliveryRow.update(too_old).where(*planned, DeliveryRow.digest.is_null(False)))
+            # The rest are only ids. Left behind, they would pass for mail that history need not bring.
+            ids = DeliveryRow.select(DeliveryRow.id).where(*planned)
+            self._sql.run(EventRow.delete().where(EventRow.delivery_id.in_(ids)))
+            return kept + self._sql.run(DeliveryRow.delete().where(*planned))
 
     def credit(self, scan: ScanRow, delivery_id: int) -> None:
         self._sql.update(DeliveryRow, {"id": delivery_id}, scan_id=scan.id)
@@ -56,7 +73,7 @@ class Scans:
 
     def found(self, scan: ScanRow) -> int:
         """How many mails the ledger lacked. Gmail's search is too coarse to leave out all that is no such mail."""
-        beside_the_point = (states.BEFORE_START, *states.NOT_MAIL)
+        beside_the_point = (states.BEFORE_START, "not-found", *states.NOT_MAIL)
         return self._count(scan, DeliveryRow.reason.is_null() | DeliveryRow.reason.not_in(beside_the_point))
 
     def holds_spam(self, source_id: int, since: datetime) -> bool:

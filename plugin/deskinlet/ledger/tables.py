@@ -26,6 +26,7 @@ MILLISECOND = timedelta(milliseconds=1)
 # The order in which listed mail is fetched. A scan's mail comes after both.
 LIVE_TURN = 0
 RETRY_TURN = 1
+ANY_TURN = 2**62
 
 
 def to_stored(value: object) -> object:
@@ -197,6 +198,7 @@ class SuccessorRow(Table):
 class MailboxRow(Table):
     source_id = BigIntegerField(primary_key=True)
     address = CharField(255, unique=True)  # Follows a rename; the source's name does not.
+    identified_at = moment()  # When Gmail last confirmed it.
     state = CharField(16)
     pause_reason = CharField(32, null=True)
     credentials = TextField(null=True)

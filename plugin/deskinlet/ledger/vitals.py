@@ -21,8 +21,12 @@ class Vitals:
         self._sql = sql
 
     def backlogs(self) -> dict[int, Backlog]:
-        # A backfill may wait days for its quota, and that is nobody's fault.
-        since = Case(None, [(DeliveryRow.turn <= RETRY_TURN, DeliveryRow.queued_at)])
+        # A backfill may wait days for its quota, and a mailbox that is not active is not meant to be fetched.
+        idle = MailboxRow.select(MailboxRow.source_id).where(MailboxRow.state.in_(("paused", "disconnected")))
+        expected = (DeliveryRow.turn <= RETRY_TURN) & (
+            (DeliveryRow.state != "listed") | DeliveryRow.source_id.not_in(idle)
+        )
+        since = Case(None, [(expected, DeliveryRow.queued_at)])
         query = (
             DeliveryRow.select(DeliveryRow.state, DeliveryRow.source_id, fn.COUNT(DeliveryRow.id), fn.MIN(since))
             .where(DeliveryRow.state.in_(("listed", "accepted", "dead")))
