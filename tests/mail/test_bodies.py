@@ -128,11 +128,8 @@ def test_a_plain_stub_does_not_hide_the_html():
     )
 
 
-def test_text_after_the_last_boundary_is_kept():
-    mail = multipart("alternative", plain("Hello"), html("Hello"))
-    assert read(f"{mail}Footer").text == "Hello\n\nFooter"
-    assert "Footer" in read(f"{mail}Footer").unsafe_html
-    assert read(f"{mail}\n--stray--\n.\n").text == "Hello"
+def test_what_follows_the_last_boundary_is_no_part_of_the_mail():
+    assert read(multipart("alternative", plain("Hello"), html("Hello")) + "Epilogue").text == "Hello"
 
 
 def test_a_page_may_follow_its_images():

@@ -15,14 +15,10 @@ pytestmark = pytest.mark.skipif(not CORPUS.name, reason="DESKINLET_TEST_CORPUS d
 # specs/mail/reading.md explains each.
 STALWART_DIFFERENCES = {
     "stalwart/rfc/001": ["attachments"],
-    "stalwart/rfc/005": ["text"],
     "stalwart/rfc/006": ["text"],
-    "stalwart/rfc/009": ["text"],
     "stalwart/thirdparty/000": ["text"],
     "stalwart/thirdparty/002": ["text", "attachments"],
     "stalwart/thirdparty/007": ["author"],
-    "stalwart/thirdparty/008": ["text"],
-    "stalwart/thirdparty/012": ["text"],
     "stalwart/thirdparty/015": ["attachments"],
 }
 

@@ -46,7 +46,7 @@ class _Views:
 
 
 def read_body(root: Part) -> Body:
-    outer = _read(Part("multipart/mixed", root.body, children=[root, root.epilogue]) if root.epilogue else root)
+    outer = _read(root)
     text, html, files = outer.text, outer.html, []
     for part in outer.files:
         if unpacked := tnef.unpack(part):

@@ -21,7 +21,6 @@ from deskinlet_hostapi import Headers
 _CONTENT_TYPE = re.compile(r"[\"'\s]*+([a-z0-9.+_-]{1,60})\s*+/\s*+([a-z0-9.+_-]{1,120})")
 _AFTER_BOUNDARY = re.compile(rb"(--)[ \t]*+(?:\r?\n|\Z)|[ \t]*+(?:\r?\n|\Z)")
 _MIME_NOTE = re.compile(rb"mime|multi-?part", re.IGNORECASE)
-_LINE_OF_WORDS = re.compile(rb"^(?!--)[^\n]*?[A-Za-z\x80-\xff]{2}", re.MULTILINE)
 _LIKELY_BOUNDARY = re.compile(rb"\n--(\S[^\r\n]{0,200})\r?\ncontent-", re.IGNORECASE)
 
 
@@ -36,8 +35,6 @@ class Part:
     filename: str = ""
     content_id: str | None = None
     children: list[Part] = field(default_factory=list)
-    epilogue: Part | None = None
-    """Text after the mail's last boundary."""
 
     def leaves(self) -> Iterator[Part]:
         """In the order of the mail. An attached mail is one leaf."""
@@ -84,7 +81,6 @@ def read_tree(data: bytes, fields: Headers, body_start: int) -> Part:
                 part.content_type = "text/plain"
             elif depth == 0:
                 part.children[:0] = _preamble_as_body(part, data.find(b"--" + boundary, start) - start)
-                part.epilogue = _epilogue(data, start, end, boundary)
         return part
 
     is_binary = fields.get("content-transfer-encoding", "").lower() == "binary"
@@ -116,15 +112,6 @@ def _preamble_as_body(root: Part, length: int) -> list[Part]:
     if any(part.content_type in ("text/plain", "text/html") and not part.filename for part in root.leaves()):
         return []
     return [] if not bytes(preamble).strip() or _MIME_NOTE.search(preamble) else [Part("text/plain", preamble)]
-
-
-def _epilogue(data: bytes, start: int, end: int, boundary: bytes) -> Part | None:
-    """Gateways and scripts that know no MIME append their text to the whole mail."""
-    needle = b"\n--" + boundary
-    last = _AFTER_BOUNDARY.match(data, data.rfind(needle, max(start - 1, 0), end) + len(needle), end)
-    if last and last[1] and _LINE_OF_WORDS.search(data, last.end(), end):
-        return Part("text/plain", memoryview(data)[last.end() : end])
-    return None
 
 
 def _boundary(data: bytes, start: int, end: int, part: Part) -> bytes:
