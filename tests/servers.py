@@ -86,7 +86,9 @@ class Server:
             self.process = None
 
     def _run(self, *command):
-        subprocess.run(command, cwd=self.folder, user=self.user, check=True, capture_output=True)
+        result = subprocess.run(command, cwd=self.folder, user=self.user, capture_output=True, text=True)
+        if result.returncode:
+            raise RuntimeError(result.stdout + result.stderr)
 
     def _is_up(self):
         if self.process.poll() is not None:
@@ -155,7 +157,9 @@ class MariaDb(SqlServer):
 
     def options(self):
         unsynced = [] if self.durable else ["--innodb-flush-log-at-trx-commit=0", "--debug-no-sync"]
-        return ["--no-defaults", f"--datadir={self.folder}/data", "--innodb-file-per-table=0", *unsynced]
+        # A server that starts deletes the temporary tables in its tmpdir, even another server's.
+        folders = [f"--datadir={self.folder}/data", f"--tmpdir={self.folder}"]
+        return ["--no-defaults", *folders, "--innodb-file-per-table=0", *unsynced]
 
     def prepare(self):
         self._run(program("mariadb-install-db"), *self.options(), "--auth-root-authentication-method=normal")

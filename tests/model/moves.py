@@ -143,7 +143,7 @@ class Moves(RuleBasedStateMachine):
         for mail in newest(sorted(mails, key=lambda mail: mail.junk), pick // 2):
             label = "INBOX" if mail.junk else folder
             self._box(mail).relabel(mail.id, [label], {"INBOX", "SPAM", "TRASH"} - {label}, in_history=not untold)
-            mail.junk = not mail.junk
+            mail.junk, mail.moved = not mail.junk, True
             mail.moved_untold |= untold or self._history_skips()
 
     @rule(address=addresses, pick=picks, stall=st.none() | mishaps("stall"))

@@ -31,6 +31,7 @@ class Mail:
     in_gap: bool = False
     """A rebaseline may pass it as soon as it is listed."""
     junk: bool = False
+    moved: bool = False
     moved_untold: bool = False
     """History missed a move into or out of Spam or Trash."""
     deleted: bool = False
@@ -58,6 +59,8 @@ class Mail:
             fates.add("spam")
         if self.deleted:
             fates |= {None, "gone", "scheduled"}
+        if self.deleted and (self.moved_untold or (self.moved and self.in_gap)):
+            fates.add("spam")  # Neither history nor a search can still tell of its rescue.
         if self.discarded:
             fates.add("discarded")
         return fates

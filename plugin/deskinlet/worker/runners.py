@@ -80,6 +80,10 @@ class WarmWorker(rq.SimpleWorker):
         with suppress(redis.RedisError, rq.exceptions.InvalidJobOperation):
             super().handle_job_success(*arguments, **options)
 
+    def execute_job(self, job: rq.job.Job, queue: rq.Queue) -> None:
+        with suppress(redis.RedisError):  # The heartbeat that follows notices it.
+            super().execute_job(job, queue)
+
     def heartbeat(self, timeout: int | None = None, pipeline: redis.client.Pipeline | None = None) -> None:
         try:
             super().heartbeat(timeout, pipeline)
