@@ -11,7 +11,7 @@ from deskinlet.clock import Clock
 from deskinlet.database import Bridge
 from deskinlet.errors import SetupError
 from deskinlet.files.importer import Import, ingest
-from deskinlet.gmail.client import Google
+from deskinlet.gmail.google import Google
 from deskinlet.gmail.mailboxes import Mailboxes
 from deskinlet.gmail.pushes import Pushes
 from deskinlet.jobs.health import Health

@@ -2,6 +2,7 @@
 
 import json
 import logging
+import time
 import traceback
 from functools import partial
 
@@ -23,6 +24,14 @@ def record(level: int, event: str, /, **fields: object) -> None:
 info = partial(record, logging.INFO)
 warning = partial(record, logging.WARNING)
 error = partial(record, logging.ERROR)
+
+
+def stream_handler() -> logging.Handler:
+    """For the commands that stay up. Its times are UTC, like all of Deskinlet's."""
+    handler, formatter = logging.StreamHandler(), logging.Formatter("%(asctime)s %(levelname)s %(message)s")
+    formatter.converter = time.gmtime
+    handler.setFormatter(formatter)
+    return handler
 
 
 def outline(exception: BaseException) -> dict[str, object]:

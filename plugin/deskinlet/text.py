@@ -22,3 +22,13 @@ def printable(text: str, *, lines: bool = False) -> str:
 def fingerprint(text: str) -> str:
     """A short stand-in for an address or an id of any length, equal in any letter case."""
     return sha256(storable(text).lower().encode()).hexdigest()[:24]
+
+
+def account_of(address: str) -> tuple[str, str]:
+    """An address's local part and domain, as Gmail compares them. Both are empty for what is no address."""
+    local, _, domain = address.lower().rpartition("@")
+    return (local, "gmail.com" if domain == "googlemail.com" else domain) if local else ("", "")
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"

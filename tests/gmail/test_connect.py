@@ -333,3 +333,20 @@ def test_an_account_that_is_connected_under_two_addresses_is_noticed(rig, box):
     rig.work(hours=1)
 
     assert [mailbox.reason for mailbox in rig.mailboxes.list()] == [None, "connected-twice"]
+    rig.mailboxes.disconnect(RENAMED)
+    rig.mailboxes.resume(SUPPORT)
+    rig.work()
+    box.receive(letter())
+    rig.work()
+    assert ([message.source.name for message in rig.desk.messages], rig.problems()) == ([SUPPORT], [])
+
+
+def test_a_renamed_mailboxs_new_address_is_ours_too(rig, desk, box):
+    box.rename(new := "help@example.net")
+    rig.work(hours=1)
+
+    box.send(letter("Contact form", author=new, to=new))
+    rig.work()
+
+    assert [(message.subject, message.may_auto_reply) for message in desk.messages] == [("Contact form", False)]
+    assert len(rig.deliveries.list(source=new)) == 1

@@ -265,3 +265,26 @@ def test_an_audit_does_not_count_what_gmail_still_denies_having(rig, box):
     rig.work_for(90, step=10)
 
     assert rig.mailboxes.audit(SUPPORT).found == 0
+
+
+def test_the_audit_does_not_bring_what_a_cancelled_connect_would_have(rig, desk, gmail):
+    receive_earlier(rig, gmail.mailbox(SUPPORT), "Unwanted", days=2)
+    rig.mailboxes.connect(SUPPORT, service_account=gmail.service_account(), since="3 days ago")
+
+    rig.mailboxes.cancel_backfill(SUPPORT)
+    rig.work(days=1)
+
+    assert (desk.subjects(), rig.problems()) == ([], [])
+
+
+def test_cancelling_a_backfill_keeps_the_rows_that_were_there_before(rig, box, gmail):
+    box.hide(box.receive(letter()), seconds=100)
+    rig.work_for(90, step=10)
+    gmail.fail("messages.get", "too-many-concurrent")
+    rig.mailboxes.backfill(SUPPORT, "yesterday", wait=False)
+    rig.work()
+    assert rig.states() == ["listed"]
+
+    rig.mailboxes.cancel_backfill(SUPPORT)
+
+    assert rig.states() == ["gone"]

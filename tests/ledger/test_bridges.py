@@ -116,6 +116,15 @@ def test_an_engine_without_transactions_is_refused(rig):
 
 
 @on("sqlalchemy")
+def test_a_second_session_in_the_hook_is_refused(rig, desk):
+    from sqlalchemy import orm
+
+    desk.on["store_conversation"] = lambda *_: orm.Session(desk.engine).connection()
+
+    assert "a second session" in deliver(rig.inlet, letter()).error
+
+
+@on("sqlalchemy")
 def test_flask_sqlalchemy_needs_its_app_context_and_is_told_so(rig, desk):
     from flask_sqlalchemy import SQLAlchemy
 

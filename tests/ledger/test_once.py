@@ -79,7 +79,6 @@ def test_a_kill_at_each_boundary_loses_and_doubles_nothing(rig, desk, box, gmail
             if called == method and seen.count(method) == count:
                 started.wait()
                 worker.kill()
-                worker.join()
 
         seen = []
         return on_call

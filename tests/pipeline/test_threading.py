@@ -228,9 +228,13 @@ def test_an_agents_answer_that_overtook_the_question_still_links_the_reply(rig, 
     assert desk.conversations() == [["Question", "Thanks"]]
 
 
-def test_an_answer_reused_for_another_customer_does_not_carry_the_conversation(rig, desk, box, arrive, ticket):
-    answer = answer_from_gmail(rig, box, letter("Answer", author=SUPPORT, to=CUSTOMER, cites=["question"]))
-    reused = answer_from_gmail(rig, box, letter("Answer", author=SUPPORT, to=STRANGER, In_Reply_To=answer))
+@pytest.mark.parametrize("author", [SUPPORT, "alias@example.com"])
+@pytest.mark.parametrize("reply_to", [None, "desk@example.com"])
+def test_an_answer_reused_for_another_customer_does_not_carry_the_conversation(
+    rig, desk, box, arrive, ticket, author, reply_to
+):
+    answer = answer_from_gmail(rig, box, letter(author=SUPPORT, to=CUSTOMER, cites=["question"], Reply_To=reply_to))
+    reused = answer_from_gmail(rig, box, letter(author=author, to=STRANGER, In_Reply_To=answer, Reply_To=reply_to))
 
     arrive(letter("Thanks", author=STRANGER, In_Reply_To=reused))
 

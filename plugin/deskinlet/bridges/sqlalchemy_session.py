@@ -110,7 +110,7 @@ class SqlAlchemyBridge(Bridge):
     def guarded_savepoint(self) -> Iterator[None]:
         session = self._session
         savepoint = session.begin_nested()
-        self._watch_siblings(session)
+        self._watch_siblings()
         self._thread.storing = session
         vars(session).update(dict.fromkeys(ENDINGS, refuse_to_end_transaction), begin=_only_nested(session.begin))
         try:
@@ -145,15 +145,15 @@ class SqlAlchemyBridge(Bridge):
             finally:
                 self._roll_back(session)
 
-    def _watch_siblings(self, session: Session) -> None:
+    def _watch_siblings(self) -> None:
         if not self._watching:
             self._watching = True
-            event.listen(type(session), "after_transaction_create", self._refuse_sibling)
+            event.listen(Session, "after_transaction_create", self._refuse_sibling)
 
     def _refuse_sibling(self, other: Session, _: object) -> None:
         """What a second session writes is not committed with the outcome, or not at all."""
         storing: Session | None = getattr(self._thread, "storing", None)
-        if storing is not None and other is not storing and other.bind is storing.bind:
+        if storing is not None and other is not storing and other.bind in (storing.bind, storing.get_bind()):
             raise HookBrokeTransaction(
                 "store_conversation used a second session, whose work the ledger cannot commit. Write through the "
                 "session given to bridges.sqlalchemy. With Flask-SQLAlchemy, push no app context inside the hook."

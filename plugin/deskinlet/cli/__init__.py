@@ -1,10 +1,10 @@
-"""The `deskinlet` command. Each module is loaded only for its own commands, so that `relay send` starts fast."""
+"""The `deskinlet` command."""
 
-from importlib import import_module
 from typing import Any
 
 import click
 
+from deskinlet.cli.lazy import LazyGroup
 from deskinlet.errors import DeskinletError
 from deskinlet.text import printable
 
@@ -32,16 +32,7 @@ CAUSES = {
 }
 
 
-class Commands(click.Group):
-    def list_commands(self, ctx: click.Context) -> list[str]:
-        return list(COMMANDS)
-
-    def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
-        if cmd_name not in COMMANDS:
-            return None
-        command: click.Command = getattr(import_module(f"deskinlet.cli.{COMMANDS[cmd_name]}"), cmd_name)
-        return command
-
+class Commands(LazyGroup):
     def invoke(self, ctx: click.Context) -> Any:
         try:
             return super().invoke(ctx)
@@ -65,7 +56,9 @@ def explain(error: Exception) -> str | None:
     return None
 
 
-@click.group(cls=Commands, context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110})
+@click.group(
+    cls=Commands, modules=COMMANDS, context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110}
+)
 @click.version_option(package_name="deskinlet")
 def main() -> None:
     """Inbound mail for your helpdesk. Settings come from DESKINLET_* variables; times are UTC."""

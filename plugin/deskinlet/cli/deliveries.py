@@ -9,11 +9,12 @@ from bs4 import UnicodeDammit
 
 from deskinlet.cli import story
 from deskinlet.cli.context import with_inlet
-from deskinlet.cli.output import confirm, counted, json_option, print_json, progress_bar, report, say, yes_option
+from deskinlet.cli.output import confirm, json_option, print_json, progress_bar, report, say, yes_option
 from deskinlet.inlet import Inlet
 from deskinlet.ledger.records import Delivery
 from deskinlet.ledger.states import COMMITTED_EARLY
 from deskinlet.pipeline.deliveries import DISCARDABLE, STATES
+from deskinlet.text import counted
 
 TABLE_ROWS = 50
 key_argument = click.argument("key")

@@ -8,14 +8,14 @@ import click
 from rich.text import Text
 
 from deskinlet.cli.context import quieten_logs
-from deskinlet.cli.output import COLOURS, console, counted, say
+from deskinlet.cli.output import COLOURS, console, say
 from deskinlet.demo.account import FAULTS, Account
 from deskinlet.demo.letters import sample_folder
 from deskinlet.demo.show import Show
 from deskinlet.demo.stage import LOOPBACK, MAILBOX, set_stage
 from deskinlet.files.folders import read_mails
 from deskinlet.ledger.records import Delivery
-from deskinlet.text import printable
+from deskinlet.text import counted, printable
 from deskinlet.worker.runners import stopping_on_signals, work
 
 SUBJECT_WIDTH = 34

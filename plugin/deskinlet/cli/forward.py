@@ -10,13 +10,14 @@ from pathlib import Path
 import click
 
 from deskinlet import log
-from deskinlet.cli.output import counted, json_option, report, say
+from deskinlet.cli.output import json_option, report, say
 from deskinlet.cli.relay import exit_on_signals, outbox_option, unusable
 from deskinlet.clock import Clock
 from deskinlet.errors import SetupError
 from deskinlet.relay.forwarder import Forwarder
 from deskinlet.relay.outbox import Outbox
 from deskinlet.relay.uplink import Uplink
+from deskinlet.text import counted
 
 hub_option = click.option(
     "--hub",
@@ -73,8 +74,7 @@ def connect(box: Outbox, hub: str, token_file: Path | None) -> None:
 @contextmanager
 def _forwarder(box: Outbox, hub: str, token_file: Path | None, level: int) -> Iterator[Forwarder]:
     uplink = Uplink(hub, partial(_token, token_file))
-    handler = logging.StreamHandler()
-    handler.setFormatter(logging.Formatter("%(asctime)s %(levelname)s %(message)s"))
+    handler = log.stream_handler()
     earlier = log.logger.level
     log.logger.addHandler(handler)
     log.logger.setLevel(level)

@@ -9,11 +9,11 @@ from rich.text import Text
 from deskinlet.cli import scans
 from deskinlet.cli.consent import ask_consent
 from deskinlet.cli.context import with_inlet
-from deskinlet.cli.output import counted, json_option, print_json, print_table, report, say, state_cell
+from deskinlet.cli.output import json_option, print_json, print_table, report, say, state_cell
+from deskinlet.cli.scans import address_argument
 from deskinlet.gmail.standing import Mailbox
 from deskinlet.inlet import Inlet
-
-address_argument = click.argument("address")
+from deskinlet.text import counted
 
 
 @click.group()

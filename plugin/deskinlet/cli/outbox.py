@@ -6,10 +6,11 @@ from datetime import UTC, datetime
 
 import click
 
-from deskinlet.cli.output import counted, json_option, print_json, print_table, report, say, state_cell
+from deskinlet.cli.output import json_option, print_json, print_table, report, say, state_cell
 from deskinlet.cli.relay import outbox_option, unusable
 from deskinlet.errors import NotFound
 from deskinlet.relay.outbox import Entry, Outbox
+from deskinlet.text import counted
 
 REASONS = {
     "409": 'The hub has other mail under this id. "deskinlet relay retry --new-id ID" sends it as a new mail.',

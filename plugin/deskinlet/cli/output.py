@@ -95,7 +95,3 @@ def confirm(question: str, yes: bool) -> None:
         agreed = False
     if not agreed:
         raise click.ClickException("Nothing was changed. To go ahead without being asked, give --yes.")
-
-
-def counted(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'' if count == 1 else 's'}"

@@ -3,11 +3,11 @@
 import signal
 import sys
 from functools import partial
-from importlib import import_module
 from pathlib import Path
 
 import click
 
+from deskinlet.cli.lazy import LazyGroup
 from deskinlet.errors import SetupError
 from deskinlet.relay.outbox import Outbox
 
@@ -21,15 +21,7 @@ COMMANDS = {
 }
 
 
-class RelayCommands(click.Group):
-    def list_commands(self, ctx: click.Context) -> list[str]:
-        return list(COMMANDS)
-
-    def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
-        return getattr(import_module(f"deskinlet.cli.{COMMANDS[cmd_name]}"), cmd_name) if cmd_name in COMMANDS else None
-
-
-@click.group(cls=RelayCommands)
+@click.group(cls=LazyGroup, modules=COMMANDS)
 def relay() -> None:
     """Hand mail from remote branches to the hub."""
 

@@ -6,9 +6,10 @@ from functools import partial
 import click
 
 from deskinlet.cli.context import with_inlet
-from deskinlet.cli.output import counted, json_option, print_json, progress_bar, report, say
+from deskinlet.cli.output import json_option, print_json, progress_bar, report, say
 from deskinlet.gmail.gaps import ScanReport
 from deskinlet.inlet import Inlet
+from deskinlet.text import counted
 
 address_argument = click.argument("address")
 dry_run_option = click.option("--dry-run", is_flag=True, help="Only say what is missing, and how long it would take.")

@@ -1,18 +1,17 @@
 """Commands that move mail."""
 
 import logging
-import time
 from pathlib import Path
 
 import click
 
 from deskinlet import log
 from deskinlet.cli.context import open_inlet
-from deskinlet.cli.output import counted, json_option, progress_bar, report, say
+from deskinlet.cli.output import json_option, progress_bar, report, say
 from deskinlet.errors import SetupError
 from deskinlet.inlet import Inlet
 from deskinlet.jobs.queue import Job
-from deskinlet.text import printable
+from deskinlet.text import counted, printable
 from deskinlet.worker.runners import stopping_on_signals, work
 
 
@@ -73,10 +72,7 @@ def ingest(paths: tuple[Path, ...], source: str, tenant: str | None, as_json: bo
 def _ready_inlet() -> Inlet:
     """A worker that could never work says so at once."""
     inlet = open_inlet()
-    handler, formatter = logging.StreamHandler(), logging.Formatter("%(asctime)s %(levelname)s %(message)s")
-    formatter.converter = time.gmtime
-    handler.setFormatter(formatter)
-    logging.basicConfig(handlers=[handler])
+    logging.basicConfig(handlers=[log.stream_handler()])
     if log.logger.level == logging.NOTSET:
         log.logger.setLevel(logging.INFO)
     with inlet.working():

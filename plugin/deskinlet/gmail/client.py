@@ -1,12 +1,11 @@
 """The six calls that we make to Gmail, through Google's client. None of them changes a mailbox's mail."""
 
 import os
-import threading
 from base64 import urlsafe_b64decode
 from collections.abc import Callable
 from dataclasses import dataclass
 from datetime import datetime
-from typing import Any, TypeVar
+from typing import Any
 
 import httplib2
 from googleapiclient.discovery import build
@@ -14,16 +13,11 @@ from googleapiclient.errors import HttpError
 
 from deskinlet.clock import Clock
 from deskinlet.gmail import faults
-from deskinlet.gmail.grants import AccessToken, Grant, Kept, for_address
-from deskinlet.gmail.quota import Quota, QuotaSpent
-from deskinlet.keys import Keyring, Undecryptable
-from deskinlet.ledger.mailboxes import MailboxRows
-from deskinlet.ledger.tables import MailboxRow, to_moment
+from deskinlet.gmail.grants import AccessToken
+from deskinlet.ledger.tables import to_moment
 from deskinlet.settings import Settings
 
 PAGE_SIZE = 500
-PATIENT_TRIES = 5
-T = TypeVar("T")
 
 
 @dataclass(frozen=True)
@@ -50,11 +44,14 @@ class Service:
 class Gmail:
     """One mailbox."""
 
-    def __init__(self, google: "Google", token: AccessToken, source_id: int | None) -> None:
-        self._google = google
-        self._service = google.service()
+    def __init__(
+        self, service: Service, token: AccessToken, spend: Callable[..., None], settings: Settings, clock: Clock
+    ) -> None:
+        self._service = service
         self._token = token
-        self._source_id = source_id
+        self._spend = spend
+        self._fetch_units = settings.gmail_fetch_units
+        self._clock = clock
 
     def profile(self) -> tuple[str, int]:
         """The mailbox's primary address, and the head of its history."""
@@ -82,12 +79,12 @@ class Gmail:
 
     def outgoing(self) -> set[str]:
         """Sends that are scheduled, or that were so a moment ago."""
-        lately = int(self._google.clock.now().timestamp()) - 600
+        lately = int(self._clock.now().timestamp()) - 600
         return {*self._search_all("in:scheduled"), *self._search_all(f"in:sent after:{lately}")}
 
     def fetch(self, provider_id: str, *, background: bool) -> Fetched:
         request = self._service.messages.get(userId="me", id=provider_id, format="raw")
-        reply = self._call(request, units=self._google.settings.gmail_fetch_units, background=background)
+        reply = self._call(request, units=self._fetch_units, background=background)
         raw = reply.pop("raw", "")
         if not raw and reply.get("sizeEstimate") != 0:
             raise faults.Unavailable("Gmail's reply held no mail.")
@@ -113,8 +110,7 @@ class Gmail:
 
     def _call(self, request: Any, *, units: int, background: bool = False) -> dict[str, Any]:
         token = self._token.get(self._service.http)
-        if self._source_id is not None:
-            self._google.quota.spend(self._source_id, units, background=background)
+        self._spend(units, background=background)
         try:
             return self._send(request, token)
         except faults.Unauthorized:
@@ -125,7 +121,7 @@ class Gmail:
         try:
             reply = request.execute()
         except HttpError as error:
-            now = self._google.clock.now()
+            now = self._clock.now()
             raise faults.api_fault(error.resp.status, error.content, error.resp.get("retry-after", ""), now) from None
         except Exception as error:
             self._service.http.close()  # Or a late reply would be taken for the next call's.
@@ -133,55 +129,3 @@ class Gmail:
         if not isinstance(reply, dict):
             raise faults.Unavailable("Gmail's reply was not JSON.")
         return reply
-
-
-class Google:
-    """Hands out a client for each mailbox."""
-
-    def __init__(self, settings: Settings, keys: Keyring, mailboxes: MailboxRows, clock: Clock) -> None:
-        self.settings = settings
-        self.clock = clock
-        self.quota = Quota(mailboxes, settings, clock)
-        self._keys = keys
-        self._mailboxes = mailboxes
-        self._thread = threading.local()
-
-    def service(self) -> Service:
-        service: Service | None = getattr(self._thread, "service", None)
-        if service is None or service.pid != os.getpid():
-            service = self._thread.service = Service(self.settings)
-        return service
-
-    def trial(self, grant: Grant) -> Gmail:
-        """A client for a grant that no mailbox holds yet."""
-        return Gmail(self, AccessToken(grant, self.settings, None, lambda token: None), None)
-
-    def client(self, mailbox: MailboxRow) -> Gmail:
-        def keep(token: Kept) -> None:
-            still_connected = {"credentials": mailbox.credentials}
-            self._mailboxes.change(mailbox.source_id, still_connected, access_token=self._keys.seal(token))
-
-        try:
-            grant = self._keys.unseal(mailbox.credentials or "")
-            kept = self._keys.unseal(mailbox.access_token) if mailbox.access_token else None
-        except Undecryptable as error:
-            raise faults.Blocked(str(error)) from None
-        return Gmail(self, AccessToken(grant, self.settings, kept, keep), mailbox.source_id)
-
-    def credentials_for(self, mailbox: MailboxRow, address: str) -> str:
-        return self._keys.seal(for_address(self._keys.unseal(mailbox.credentials or ""), address))
-
-    def patiently(self, call: Callable[[], T]) -> T:
-        """For commands, which can wait for quota and sit out a passing fault."""
-        failures = 0
-        while True:
-            try:
-                return call()
-            except QuotaSpent as spent:
-                self.clock.sleep(max((spent.until - self.clock.now()).total_seconds(), 0))
-            except faults.Missing:
-                raise
-            except (faults.Unavailable, faults.NoToken):
-                if (failures := failures + 1) == PATIENT_TRIES:
-                    raise
-                self.clock.sleep(0.1 * 2**failures)

@@ -1,12 +1,13 @@
 """Turns a grant into an active mailbox: a new one, or one that keeps its source, start and cursor."""
 
 from contextlib import suppress
-from datetime import datetime, timedelta
+from datetime import datetime
 
 from deskinlet.errors import DeskinletError
 from deskinlet.gmail import faults, identity, watch
-from deskinlet.gmail.client import Gmail, Google
+from deskinlet.gmail.client import Gmail
 from deskinlet.gmail.consent import Intent
+from deskinlet.gmail.google import Google
 from deskinlet.gmail.grants import Grant, for_address
 from deskinlet.gmail.quota import QuotaSpent
 from deskinlet.gmail.reconcile import AUDIT_EVERY
@@ -14,8 +15,6 @@ from deskinlet.keys import Keyring
 from deskinlet.ledger import Ledger
 from deskinlet.ledger.mailboxes import UNTROUBLED, UNWATCHED
 from deskinlet.ledger.tables import MILLISECOND, MailboxRow
-
-FURTHEST_START = timedelta(days=30)
 
 
 class Connector:
@@ -31,10 +30,6 @@ class Connector:
         address, head = self._google.patiently(gmail.profile)
         known = self._recognise(gmail, address, intent.address)
         since = datetime.fromisoformat(intent.since) if intent.since else None
-        if since and since > now + FURTHEST_START:
-            raise DeskinletError(
-                f"No mail would be taken until {since:%Y-%m-%d}. Give a start within 30 days from now."
-            )
 
         with self._ledger.transaction():
             name = self._ledger.sources.get(known.source_id).name if known else address
@@ -43,8 +38,10 @@ class Connector:
                 self._rows.change(source_id, audit_at=now + AUDIT_EVERY)
             if since and (added or (known and abs(since - known.start) >= MILLISECOND)):
                 self._set_start(source_id, known, since, now)
+            if known and known.address != address:
+                self._rows.rename(source_id, address)
             sealed = {"credentials": self._keys.seal(for_address(grant, address)), "access_token": None}
-            connected = {"state": "active", "address": address, "identified_at": now}
+            connected = {"state": "active", "identified_at": now}
             self._rows.change(source_id, **connected, **sealed, **UNTROUBLED, **UNWATCHED)
             self._rows.request_sync(source_id, end_backoff=True)
         self._arm_watch(source_id)
@@ -54,10 +51,12 @@ class Connector:
         """The mailbox that this account is already, perhaps under another address."""
         as_intended = identity.same_address(address, intended)
         known = self._rows.find(address if as_intended else intended)
-        if known.address == address if known else as_intended:
+        if known is None and as_intended:
+            return None
+        if known and known.address == address:
             return known
-        unclaimed = self._rows.find(address) in (None, known)
-        if known and unclaimed and identity.is_account_of(self._ledger, self._google, gmail, known):
+        renamed = known and not self._rows.is_taken(address, known.source_id)
+        if known and renamed and identity.is_account_of(self._ledger, self._google, gmail, known):
             return known
         if known and as_intended:
             raise DeskinletError(

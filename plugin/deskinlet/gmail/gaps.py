@@ -8,7 +8,7 @@ from functools import partial
 
 from deskinlet.errors import DeskinletError
 from deskinlet.gmail import scan
-from deskinlet.gmail.client import Google
+from deskinlet.gmail.google import Google
 from deskinlet.gmail.standing import require_active
 from deskinlet.ledger import Ledger
 from deskinlet.ledger.scans import ScanKind
@@ -63,7 +63,7 @@ class Gaps:
         self._work = work
 
     def scan(self, period: Period, *, dry_run: bool, wait: bool, progress: Progress) -> ScanReport:
-        require_active(period.mailbox, unless="cursor-expired" if period.kind == "rebaseline" else None)
+        require_active(period.mailbox, *(["cursor-expired"] if period.kind == "rebaseline" else []))
         if dry_run or not wait:
             report = self._survey(period)
             if not dry_run:

@@ -6,10 +6,12 @@ from functools import partial
 from hashlib import sha256
 
 from deskinlet.gmail import faults
-from deskinlet.gmail.client import Gmail, Google
+from deskinlet.gmail.client import Gmail
+from deskinlet.gmail.google import Google
 from deskinlet.ledger import Ledger
 from deskinlet.ledger.mailboxes import MailboxLease
-from deskinlet.ledger.tables import MailboxRow
+from deskinlet.ledger.tables import EPOCH, MailboxRow
+from deskinlet.text import account_of
 
 CHECK_EVERY = timedelta(hours=1)
 MAILS_TO_COMPARE = 5
@@ -20,7 +22,7 @@ class ConnectedTwice(Exception):
 
 
 def same_address(one: str, other: str) -> bool:
-    return len({address.lower().replace("@googlemail.com", "@gmail.com") for address in (one, other)}) == 1
+    return account_of(one) == account_of(other)
 
 
 def follow_rename(ledger: Ledger, google: Google, gmail: Gmail, lease: MailboxLease) -> None:
@@ -30,13 +32,14 @@ def follow_rename(ledger: Ledger, google: Google, gmail: Gmail, lease: MailboxLe
         address, _ = gmail.profile()
     except faults.Unavailable:
         return
-    renamed = {}
-    if address != mailbox.address:
-        holder = ledger.mailboxes.find(address)
-        if holder and holder.source_id != mailbox.source_id and holder.address == address:
-            raise ConnectedTwice
-        renamed = {"address": address, "credentials": google.credentials_for(mailbox, address)}
-    ledger.mailboxes.write(lease, identified_at=google.clock.now(), **renamed)
+    if ledger.mailboxes.is_taken(address, mailbox.source_id):
+        raise ConnectedTwice
+    with ledger.transaction():
+        ledger.mailboxes.write(lease, identified_at=google.clock.now())
+        if address != mailbox.address:
+            # Disconnecting a twin under the new address will have stopped the account's one watch.
+            ledger.mailboxes.write(lease, credentials=google.credentials_for(mailbox, address), renew_at=EPOCH)
+            ledger.mailboxes.rename(mailbox.source_id, address)
 
 
 def is_account_of(ledger: Ledger, google: Google, gmail: Gmail, mailbox: MailboxRow) -> bool:

@@ -8,10 +8,10 @@ from datetime import datetime, timedelta
 
 from deskinlet.errors import DeskinletError, NotFound
 from deskinlet.gmail import faults, grants, scan
-from deskinlet.gmail.client import Google
 from deskinlet.gmail.connecting import Connector
 from deskinlet.gmail.consent import Authorization, Consent, Intent
 from deskinlet.gmail.gaps import Gaps, Period, ScanReport
+from deskinlet.gmail.google import Google
 from deskinlet.gmail.identity import same_address
 from deskinlet.gmail.standing import Mailbox, require_active
 from deskinlet.keys import Keyring
@@ -21,6 +21,7 @@ from deskinlet.ledger.tables import MailboxRow
 from deskinlet.progress import Progress, unseen
 from deskinlet.times import read_time
 
+FURTHEST_START = timedelta(days=30)
 NO_SUCH_MAILBOX = 'No mailbox has that address. "deskinlet mailbox list" shows them.'
 
 
@@ -85,9 +86,14 @@ class Mailboxes:
 
     def resume(self, address: str) -> Mailbox:
         mailbox = self._find(address)
-        require_active(mailbox, unless="operator")
+        require_active(mailbox, "operator", "connected-twice")
         with self._ledger.transaction():
-            self._rows.change(mailbox.source_id, {"pause_reason": "operator"}, state="active", **UNTROUBLED)
+            self._rows.change(
+                mailbox.source_id,
+                {"state": "paused", "pause_reason": mailbox.pause_reason},
+                state="active",
+                **UNTROUBLED,
+            )
             self._rows.request_sync(mailbox.source_id, end_backoff=True)
         return self._show(mailbox.source_id)
 
@@ -158,7 +164,12 @@ class Mailboxes:
         address = address.strip().lower()
         if "@" not in address or not address.isprintable() or " " in address:
             raise DeskinletError("Give the mailbox's whole address, such as support@example.com.")
-        return Intent(address, tenant, read_time(since, self._clock.now()).isoformat() if since else None)
+        start = read_time(since, self._clock.now()) if since else None
+        if start and start > self._clock.now() + FURTHEST_START:
+            raise DeskinletError(
+                f"No mail would be taken until {start:%Y-%m-%d}. Give a start within 30 days from now."
+            )
+        return Intent(address, tenant, start.isoformat() if start else None)
 
     def _find(self, address: str) -> MailboxRow:
         if address.isprintable() and (mailbox := self._rows.find(address.strip())):

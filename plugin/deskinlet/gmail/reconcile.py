@@ -6,8 +6,9 @@ from functools import partial
 
 from deskinlet import log
 from deskinlet.gmail import faults, identity, scan, watch
-from deskinlet.gmail.client import Gmail, Google
+from deskinlet.gmail.client import Gmail
 from deskinlet.gmail.fetcher import Fetcher
+from deskinlet.gmail.google import Google
 from deskinlet.gmail.history import CursorExpired, Walk
 from deskinlet.gmail.quota import QuotaSpent
 from deskinlet.ledger import Ledger

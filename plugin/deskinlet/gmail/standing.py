@@ -54,17 +54,14 @@ def why_idle(mailbox: MailboxRow) -> str:
         "operator": ("was paused by an operator", "resume"),
         "cursor-expired": ("is paused: its Gmail history expired", "rebaseline"),
         "needs-reconnect": ("is paused: Google no longer accepts its credentials", "connect"),
-        "connected-twice": (
-            "is paused: the account was renamed, and connected under its new address too",
-            "disconnect",
-        ),
+        "connected-twice": ("is paused: it was renamed, and then connected again. Disconnect that one", "resume"),
     }[mailbox.pause_reason]
     options = ", with any --tenant or --service-account that it had" if command == "connect" else ""
     cause = f" {mailbox.error}" if mailbox.pause_reason == "needs-reconnect" else ""
     return f'{mailbox.address} {why}.{cause} Run "deskinlet mailbox {command} {mailbox.address}"{options}.'
 
 
-def require_active(mailbox: MailboxRow, unless: str | None = None) -> None:
-    """`unless` is a reason for a pause that the caller is about to mend."""
-    if mailbox.state != "active" and (unless is None or mailbox.pause_reason != unless):
+def require_active(mailbox: MailboxRow, *unless: str) -> None:
+    """`unless` are the reasons for a pause that the caller is about to mend."""
+    if mailbox.state != "active" and mailbox.pause_reason not in unless:
         raise DeskinletError(why_idle(mailbox))

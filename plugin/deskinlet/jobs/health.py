@@ -118,7 +118,8 @@ class Health:
         if not self._settings.push:
             return
         expires_at = mailbox.watch_expires_at
-        if expires_at < now + WATCH_MARGIN if expires_at else mailbox.watch_error:
+        lapsing = expires_at < now + WATCH_MARGIN if expires_at else bool(mailbox.watch_error)
+        if lapsing:
             cause = mailbox.watch_error or "No worker has renewed it."
             yield "watch-lapsing", f"The watch has lapsed or soon will, which leaves only polling. {cause}"
         if mailbox.unpushed_since and now - mailbox.unpushed_since >= LATE_PUSH_GRACE:

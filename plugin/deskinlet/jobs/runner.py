@@ -7,7 +7,7 @@ from datetime import timedelta
 from threading import Event
 
 from deskinlet import log
-from deskinlet.gmail.client import Google
+from deskinlet.gmail.google import Google
 from deskinlet.gmail.reconcile import reconcile
 from deskinlet.jobs.health import Health
 from deskinlet.jobs.queue import Job, Queue

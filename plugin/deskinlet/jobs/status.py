@@ -1,13 +1,12 @@
 """The state of the whole installation, for people and for monitors."""
 
 from dataclasses import dataclass
-from datetime import datetime, timedelta
+from datetime import datetime
 
 from deskinlet.jobs.health import Health, Problem
 from deskinlet.ledger import Ledger
 from deskinlet.ledger.tallies import INSTALLATION
 from deskinlet.ledger.vitals import Backlog
-from deskinlet_hostapi import Source
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -75,14 +74,3 @@ def read_status(ledger: Ledger, health: Health) -> Status:
         last_sweep_at=ledger.chores.last_run("review"),
         pushes_dropped=totals.get(INSTALLATION, {}).get("push-dropped", 0),
     )
-
-
-def last_day(ledger: Ledger) -> dict[Source, list[dict[str, int]]]:
-    """For each source, how often each thing happened in each of the last 24 hours, the oldest first."""
-    first = ledger.tallies.this_hour() - timedelta(hours=23)
-    counts, sources = ledger.tallies.by_hour(first), ledger.sources.all()
-    days: dict[int, list[dict[str, int]]] = {source_id: [{} for _ in range(24)] for source_id in sources}
-    for (hour, source_id, name), count in counts.items():
-        if source_id in days and (position := (hour - first) // timedelta(hours=1)) < 24:
-            days[source_id][position][name] = count
-    return {sources[source_id].value: day for source_id, day in days.items()}

@@ -11,7 +11,7 @@ from deskinlet.ledger.intake import NAMED
 from deskinlet.ledger.sources import Lease, Sources, new_token
 from deskinlet.ledger.sql import Guard, Sql
 from deskinlet.ledger.statements import slot
-from deskinlet.ledger.tables import EPOCH, LIVE_TURN, RETRY_TURN, DeliveryRow, MailboxRow, to_moment
+from deskinlet.ledger.tables import EPOCH, LIVE_TURN, RETRY_TURN, DeliveryRow, MailboxRow, SourceRow, to_moment
 
 UNTROUBLED: dict[str, object] = {
     "pause_reason": None,
@@ -29,10 +29,9 @@ UNWATCHED: dict[str, object] = {
 LATELY = timedelta(seconds=10)  # How far last_push_at may lag in a burst.
 
 _ACTIVE = MailboxRow.state == "active"
-_REQUEST = {"requests": MailboxRow.requests + 1, "due_at": slot("now")}
-RECORD_PUSH = MailboxRow.update(**_REQUEST, last_push_at=slot("now"), unpushed_since=None).where(
-    MailboxRow.source_id == slot("id")
-)
+RECORD_PUSH = MailboxRow.update(
+    requests=MailboxRow.requests + 1, due_at=slot("now"), last_push_at=slot("now"), unpushed_since=None
+).where(MailboxRow.source_id == slot("id"))
 # A request that no run has begun to serve covers every push that follows it.
 _PENDING = (
     (MailboxRow.requests != MailboxRow.served)
@@ -60,7 +59,7 @@ NEXT_FETCH = DeliveryRow.select(fn.MIN(DeliveryRow.due_at)).where(
 
 
 class LostLease(Exception):
-    """The lease lapsed, or an operator paused, disconnected or reconnected the mailbox."""
+    """The lease lapsed, or an operator paused, disconnected or reconnected the mailbox, or cancelled its scan."""
 
 
 @dataclass(frozen=True)
@@ -104,6 +103,18 @@ class MailboxRows:
 
     def change(self, source_id: int, unchanged: Mapping[str, object] | None = None, /, **changes: object) -> bool:
         return self._sql.update(MailboxRow, {"source_id": source_id, **(unchanged or {})}, **changes)
+
+    def rename(self, source_id: int, address: str) -> None:
+        """A disconnected mailbox that has the address gives it up."""
+        if (other := self._sql.get(MailboxRow, address=address, state="disconnected")) and other.source_id != source_id:
+            self.change(other.source_id, address=f"{address[:220]} (replaced {other.source_id})")
+        self.change(source_id, address=address)
+        self._sql.update(SourceRow, {"id": source_id}, renamed_to=address)
+
+    def is_taken(self, address: str, source_id: int) -> bool:
+        """Whether another connected mailbox has the address."""
+        other = self._sql.get(MailboxRow, address=address)
+        return other is not None and other.source_id != source_id and other.state != "disconnected"
 
     def record_push(self, address: str) -> int | None:
         """Note that a sync is wanted. Returns the source's id, or None if no active mailbox has the address."""

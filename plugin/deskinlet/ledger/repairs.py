@@ -27,8 +27,9 @@ class Repairs:
 
     def retry(self, row: DeliveryRow) -> bool:
         now = self._clock.now()
-        unfetched = row.size is None or row.state in ("listed", "gone")
-        columns = states.queued("listed", now, RETRY_TURN) if unfetched else states.queued("accepted", now)
+        columns = (
+            states.queued("listed", now, RETRY_TURN) if states.needs_fetch(row) else states.queued("accepted", now)
+        )
         if row.state in ("listed", "accepted"):
             columns["queued_at"] = row.queued_at  # It has waited no less for being retried.
         return self._change(row, "retried", columns)

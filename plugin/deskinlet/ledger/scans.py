@@ -10,7 +10,7 @@ from deskinlet.ledger import states
 from deskinlet.ledger.mailboxes import LostLease
 from deskinlet.ledger.sql import Sql
 from deskinlet.ledger.statements import slot
-from deskinlet.ledger.tables import DeliveryRow, EventRow, ScanRow
+from deskinlet.ledger.tables import DeliveryRow, EventRow, MailboxRow, ScanRow
 
 ScanKind = Literal["audit", "backfill", "rebaseline"]
 STAGES = ("listing", "rechecking", "fetching", "done")
@@ -45,24 +45,33 @@ class Scans:
 
     def advance(self, scan: ScanRow, **changes: object) -> None:
         """Raises, and so rolls the page back, if an operator has cancelled the scan meanwhile."""
-        if (
-            not self._sql.update(ScanRow, {"id": scan.id, "stage": scan.stage}, **changes)
-            and self.get(scan.id).stage != scan.stage
-        ):
+        changed = self._sql.update(ScanRow, {"id": scan.id, "stage": scan.stage}, **changes)
+        if not changed and self.get(scan.id).stage != scan.stage:  # MySQL does not count a row that stays the same.
             raise LostLease
         for name, value in changes.items():
             setattr(scan, name, value)
 
     def cancel_backfills(self, source_id: int) -> int:
-        planned = (DeliveryRow.source_id == source_id, DeliveryRow.state == "listed", DeliveryRow.origin == "backfill")
-        too_old = states.settled("suppressed", states.BEFORE_START, self._clock.now())
+        """End them, and put each row that they had yet to fetch back as it was."""
         with self._sql.transaction():
-            self._sql.update(ScanRow, {"source_id": source_id, "kind": "backfill"}, stage="done")
-            kept = self._sql.run(DeliveryRow.update(too_old).where(*planned, DeliveryRow.digest.is_null(False)))
-            # The rest are only ids. Left behind, they would pass for mail that history need not bring.
-            ids = DeliveryRow.select(DeliveryRow.id).where(*planned)
-            self._sql.run(EventRow.delete().where(EventRow.delivery_id.in_(ids)))
-            return kept + self._sql.run(DeliveryRow.delete().where(*planned))
+            return sum(self._cancel(scan) for scan in self.unfinished(source_id) if scan.kind == "backfill")
+
+    def _cancel(self, scan: ScanRow) -> int:
+        self._sql.update(ScanRow, {"id": scan.id}, stage="done")
+        # If connecting began it, the start goes with it, or the next audit would bring the same mail.
+        self._sql.update(MailboxRow, {"source_id": scan.source_id, "start": scan.since}, start=scan.started_at)
+        planned = (DeliveryRow.scan_id == scan.id, DeliveryRow.state == "listed", DeliveryRow.origin == "backfill")
+        # Left behind, the ids that it added would pass for mail that history need not bring.
+        added = (*planned, DeliveryRow.recorded_at >= scan.started_at, DeliveryRow.digest.is_null())
+        self._sql.run(
+            EventRow.delete().where(EventRow.delivery_id.in_(DeliveryRow.select(DeliveryRow.id).where(*added)))
+        )
+        count = self._sql.run(DeliveryRow.delete().where(*added))
+        too_old = states.settled("suppressed", states.BEFORE_START, self._clock.now())
+        count += self._sql.run(DeliveryRow.update(too_old).where(*planned, DeliveryRow.digest.is_null(False)))
+        return count + self._sql.run(
+            DeliveryRow.update(states.settled("gone", "not-found", self._clock.now())).where(*planned)
+        )
 
     def credit(self, scan: ScanRow, delivery_id: int) -> None:
         self._sql.update(DeliveryRow, {"id": delivery_id}, scan_id=scan.id)

@@ -9,7 +9,7 @@ from deskinlet.errors import DeskinletError
 from deskinlet.ledger.sql import Guard, Sql
 from deskinlet.ledger.statements import slot
 from deskinlet.ledger.tables import EPOCH, DeliveryRow, SourceRow
-from deskinlet.text import fingerprint
+from deskinlet.text import fingerprint, storable
 from deskinlet_hostapi import SourceKind
 
 TAKE_LEASE = SourceRow.update(lease=slot("token"), free_at=slot("until")).where(
@@ -66,7 +66,8 @@ class Sources:
     def named(self, name: str) -> list[SourceRow]:
         """Every source with this name, in any letter case. An import may share a mailbox's name."""
         namespaces = [_namespace(kind, name) for kind in ("gmail", "relay", "import")]
-        return self._sql.rows(SourceRow.select().where(SourceRow.namespace.in_(namespaces)))
+        renamed = SourceRow.renamed_to == storable(name).lower()
+        return self._sql.rows(SourceRow.select().where(SourceRow.namespace.in_(namespaces) | renamed))
 
     def get(self, source_id: int) -> SourceRow:
         source = self._sql.get(SourceRow, id=source_id)
@@ -86,8 +87,7 @@ class Sources:
         return None
 
     def release(self, lease: Lease, hold_until: datetime | None = None) -> None:
-        match = {"id": lease.source.id, "lease": lease.token}
-        self._sql.update(SourceRow, match, lease=None, free_at=hold_until or EPOCH)
+        self._sql.update(*lease.held, lease=None, free_at=hold_until or EPOCH)
 
     def end_hold(self, source_id: int) -> None:
         self._sql.update(SourceRow, {"id": source_id, "lease": None}, free_at=EPOCH)

@@ -17,6 +17,10 @@ def is_junk(row: DeliveryRow) -> bool:
     return not JUNK_LABELS.isdisjoint(row.labels.split())
 
 
+def needs_fetch(row: DeliveryRow) -> bool:
+    return row.size is None or row.state in ("listed", "gone")
+
+
 def was_no_mail(row: DeliveryRow) -> bool:
     """A draft, a chat or a scheduled send when it was fetched. The same id may be sent later."""
     return row.state == "suppressed" and row.reason in NOT_MAIL and row.digest is None

@@ -82,6 +82,7 @@ class SourceRow(Table):
     namespace = CharField(32, unique=True)  # Derived from kind and name, so keys survive a restore.
     kind = CharField(8)
     name = CharField(255)
+    renamed_to = CharField(255, null=True)  # A mailbox's address, once it differs from the name.
     tenant = CharField(255)
     lease = CharField(32, null=True)  # Held while delivering.
     free_at = moment()  # When the lease lapses, or a TryLater ends.

@@ -2,27 +2,25 @@
 
 from dataclasses import dataclass
 
+from deskinlet.text import account_of
+
 
 @dataclass(frozen=True)
 class Ours:
     """A mailbox's address and, unless every Gmail user shares it, its domain."""
 
     address: str
+    renamed_to: str | None = None
 
     def __contains__(self, address: str) -> bool:
-        return self.is_mailbox(address) or self.owns_domain(_split(address)[1])
+        return self.is_mailbox(address) or self.owns_domain(account_of(address)[1])
 
     def is_mailbox(self, address: str) -> bool:
-        mailbox = _split(self.address)
-        return all(mailbox) and _split(address) == mailbox
+        return all(account := account_of(address)) and account in self._accounts
 
     def owns_domain(self, domain: str) -> bool:
-        own = _split(self.address)[1]
-        return own not in ("", "gmail.com") and domain.lower() == own
+        return any(own not in ("", "gmail.com") and domain.lower() == own for _, own in self._accounts)
 
-
-def _split(address: str) -> tuple[str, str]:
-    local, _, domain = address.lower().rpartition("@")
-    if not local:
-        return "", ""
-    return local, "gmail.com" if domain == "googlemail.com" else domain
+    @property
+    def _accounts(self) -> list[tuple[str, str]]:
+        return [account_of(address) for address in (self.address, self.renamed_to) if address]

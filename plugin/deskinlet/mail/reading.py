@@ -37,6 +37,7 @@ class Summary:
 class Mail(Summary):
     """All that a mail's bytes say."""
 
+    ours: Ours
     date: datetime | None
     headers: Headers
     reply_to: tuple[Address, ...]
@@ -72,6 +73,7 @@ def parse(data: bytes, *, key: str, ours: Ours, via_gmail: bool) -> Mail:
     kind = classify(headers, sender, root)
     parties = _parties(sender.author, to + cc, ours)
     return Mail(
+        ours=ours,
         subject=subject,
         date=_date(headers.get("date", "")),
         headers=headers,

@@ -12,9 +12,8 @@ from typing import Any, get_args
 from deskinlet.clock import Clock
 from deskinlet.errors import DeskinletError, NotFound
 from deskinlet.ids import gmail_id, is_relay_id
-from deskinlet.ledger import Ledger, repairs
+from deskinlet.ledger import Ledger, repairs, states
 from deskinlet.ledger.records import Cause, Delivery, Filter, written_by
-from deskinlet.ledger.states import NOT_MAIL
 from deskinlet.ledger.tables import DeliveryRow, State
 from deskinlet.mail import LimitExceeded
 from deskinlet.pipeline import reading
@@ -99,7 +98,7 @@ class Deliveries:
         row, source = self._ledger.records.find(key)
         raw = reading.raw_message(row, source, self._ledger.contents.read(row))
         try:
-            return reading.inbound_message(raw, reading.read_mail(raw))
+            return reading.inbound_message(raw, reading.read_mail(raw, source.renamed_to))
         except LimitExceeded as limit:
             raise DeskinletError(str(limit)) from None
 
@@ -148,7 +147,7 @@ class Deliveries:
     def adopt(self, source: str, ids: Iterable[str], *, progress: Progress = unseen) -> Adoption:
         """Record ids that an earlier system accepted from a branch or a mailbox."""
         intake = self._ledger.intake
-        found = self._ledger.sources.find("relay", source) or self._ledger.sources.find("gmail", source)
+        found = next((each for each in self._ledger.sources.named(source) if each.kind != "import"), None)
         if found is None:
             raise NotFound("No branch or mailbox has that name. Add or connect it first.")
         provider_ids = [_provider_id(found.kind, entry, position) for position, entry in enumerate(ids, 1)]
@@ -172,7 +171,7 @@ class Deliveries:
     def _retry(self, row: DeliveryRow) -> bool:
         retried = self._repairs.retry(row)
         self._ledger.sources.end_hold(row.source_id)
-        if row.size is None or row.state in ("listed", "gone"):
+        if states.needs_fetch(row):
             self._ledger.mailboxes.request_sync(row.source_id)
         return retried
 
@@ -180,17 +179,17 @@ class Deliveries:
         if row.size is not None:
             return self._repairs.release(row)
         in_gmail = self._ledger.sources.get(row.source_id).kind == "gmail"
-        if not in_gmail or row.reason in ("adopted", "erased", *NOT_MAIL):
+        if not in_gmail or row.reason in ("adopted", "erased", *states.NOT_MAIL):
             raise DeskinletError("The ledger does not hold this mail's bytes, so there is nothing to release.")
         released = self._repairs.release(row)
         self._ledger.mailboxes.request_sync(row.source_id)
         return released
 
-    def _mend(self, key: str, verb: str, repair: Callable[[DeliveryRow], bool], *states: State) -> Delivery:
+    def _mend(self, key: str, verb: str, repair: Callable[[DeliveryRow], bool], *fit: State) -> Delivery:
         while True:  # Read again if a worker changed the row meanwhile.
             row, _ = self._ledger.records.find(key)
-            if row.state not in states:
-                raise DeskinletError(f"This delivery is {row.state}. Only {' or '.join(states)} mail can be {verb}.")
+            if row.state not in fit:
+                raise DeskinletError(f"This delivery is {row.state}. Only {' or '.join(fit)} mail can be {verb}.")
             if repair(row):
                 return self.get(key)
 

@@ -33,7 +33,7 @@ class Pipeline:
         if (veto := self._host.screen(raw)) and gated:
             return self._suppress(claim, veto, reading.read_description(raw.data, claim.source).columns())
 
-        mail = reading.read_mail(raw)
+        mail = reading.read_mail(raw, claim.source.renamed_to)
         thread = self._threader.read(claim, mail)
         facts = reading.describe(mail).columns() | thread.parties.columns()
         if gated and (reason := gate.reason_to_suppress(raw, mail, thread, deliver_spam=self._deliver_spam)):

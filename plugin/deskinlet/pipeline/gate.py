@@ -4,7 +4,7 @@ from datetime import timedelta
 from email.utils import getaddresses
 
 from deskinlet.ledger import states
-from deskinlet.mail import Mail, Ours
+from deskinlet.mail import Mail
 from deskinlet.pipeline.threading import Thread
 from deskinlet_hostapi import RawMessage
 
@@ -16,7 +16,7 @@ def reason_to_suppress(raw: RawMessage, mail: Mail, thread: Thread, *, deliver_s
     """Only our own token or Gmail's labels decide. From and Return-Path are anyone's to write."""
     if thread.own_token and mail.kind != "bounce":
         return states.OWN_MESSAGE
-    if "SENT" in raw.labels and "INBOX" not in raw.labels and not _is_contact_form(mail, Ours(raw.source.name)):
+    if "SENT" in raw.labels and "INBOX" not in raw.labels and not _is_contact_form(mail):
         return states.OWN_MESSAGE
     if is_spam(raw) and thread.suggested.conversation_id is None and not deliver_spam:
         return states.SPAM
@@ -34,13 +34,13 @@ def invites_auto_reply(raw: RawMessage, mail: Mail) -> bool:
         and raw.origin in ("live", "recovered")
         and not is_spam(raw)
         and bool(answer_to)
-        and not Ours(raw.source.name).is_mailbox(answer_to)
+        and not mail.ours.is_mailbox(answer_to)
     )
 
 
-def _is_contact_form(mail: Mail, ours: Ours) -> bool:
+def _is_contact_form(mail: Mail) -> bool:
     """A web form that sends through the mailbox, to the mailbox."""
     hidden = [address for _, address in getaddresses(list(mail.headers.get_all("Bcc"))) if address]
     recipients = [each.address for each in (*mail.to, *mail.cc)] + hidden
     cites = mail.in_reply_to or mail.references
-    return not cites and bool(recipients) and all(address in ours for address in recipients)
+    return not cites and bool(recipients) and all(address in mail.ours for address in recipients)

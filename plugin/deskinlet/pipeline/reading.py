@@ -21,16 +21,16 @@ def raw_message(row: DeliveryRow, source: SourceRow, data: bytes) -> RawMessage:
     )
 
 
-def read_mail(raw: RawMessage) -> Mail:
-    return parse(raw.data, key=raw.key, ours=Ours(raw.source.name), via_gmail=raw.source.kind == "gmail")
+def read_mail(raw: RawMessage, renamed_to: str | None = None) -> Mail:
+    return parse(raw.data, key=raw.key, ours=Ours(raw.source.name, renamed_to), via_gmail=raw.source.kind == "gmail")
 
 
 def read_description(data: bytes, source: SourceRow) -> Description:
     """From the headers alone, for mail that was not parsed or cannot be."""
-    return describe(summarize(data, ours=Ours(source.name), via_gmail=source.kind == "gmail"))
+    return describe(summarize(data, ours=Ours(source.name, source.renamed_to), via_gmail=source.kind == "gmail"))
 
 
-def describe(mail: Summary | Mail) -> Description:
+def describe(mail: Summary) -> Description:
     return Description(mail.author.address, mail.reply_address.address, mail.subject, mail.message_id)
 
 

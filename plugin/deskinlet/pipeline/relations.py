@@ -1,14 +1,14 @@
 """Whether a citation between two mails can be believed. Anyone can cite any Message-ID."""
 
 from deskinlet.ledger.threads import Parties
-from deskinlet.mail import Mail, Ours
+from deskinlet.mail import Mail
 from deskinlet.text import fingerprint
 from deskinlet_hostapi import Address
 
 MAX_PARTICIPANTS = 2000
 
 
-def parties_of(mail: Mail, ours: Ours, *, sent: bool) -> Parties:
+def parties_of(mail: Mail, *, sent: bool) -> Parties:
     def prints(addresses: tuple[Address, ...]) -> frozenset[str]:
         return frozenset(fingerprint(each.address) for each in addresses[:MAX_PARTICIPANTS])
 
@@ -16,7 +16,7 @@ def parties_of(mail: Mail, ours: Ours, *, sent: bool) -> Parties:
     return Parties(
         author=author,
         # Those who got one announcement are still strangers to each other, so it links nobody.
-        participants=frozenset() if _is_announcement(mail, ours) else prints(mail.participants),
+        participants=frozenset() if _is_announcement(mail) else prints(mail.participants),
         reply_to=prints(mail.reply_to) - {author},  # Naming oneself, as a group makes one do, is like naming nobody.
         dmarc_failed=mail.authentication.dmarc == "fail",
         sent=sent,
@@ -24,18 +24,17 @@ def parties_of(mail: Mail, ours: Ours, *, sent: bool) -> Parties:
 
 
 def belong_together(one: Parties, other: Parties, *, both_ours: bool) -> bool:
+    """Whether the two mails are between the same people, who each know of the other."""
     if one.dmarc_failed or other.dmarc_failed:
         return False
     if both_ours and (_answers_form(one, other) or _answers_form(other, one)):
         return True
+    if one.sent and other.sent and not _recipients(one) & _recipients(other):
+        return False  # An Agent passed an answer on, or reused it for another customer.
     if not (_wrote_to(one, other) and _wrote_to(other, one)):
         return False
-    if one.author != other.author:
-        return True
     # One From can stand for many people: a contact form, a group, the mailbox itself.
-    if one.sent and other.sent and not (one.participants & other.participants) - {one.author}:
-        return False
-    return one.reply_to == other.reply_to
+    return one.author != other.author or one.reply_to == other.reply_to
 
 
 def _wrote_to(mail: Parties, other: Parties) -> bool:
@@ -44,10 +43,14 @@ def _wrote_to(mail: Parties, other: Parties) -> bool:
 
 
 def _answers_form(answer: Parties, form: Parties) -> bool:
-    return answer.sent and bool(form.reply_to & answer.participants)
+    return answer.sent and bool(form.reply_to & _recipients(answer))
 
 
-def _is_announcement(mail: Mail, ours: Ours) -> bool:
-    if mail.in_reply_to or mail.references or mail.author.address not in ours:
+def _recipients(mail: Parties) -> frozenset[str]:
+    return mail.participants - mail.reply_to - {mail.author}
+
+
+def _is_announcement(mail: Mail) -> bool:
+    if mail.in_reply_to or mail.references or mail.author.address not in mail.ours:
         return False
-    return len({each.address.lower() for each in (*mail.to, *mail.cc) if each.address not in ours}) > 1
+    return len({each.address.lower() for each in (*mail.to, *mail.cc) if each.address not in mail.ours}) > 1

@@ -6,7 +6,7 @@ from deskinlet.ledger import Ledger
 from deskinlet.ledger.claims import Claim
 from deskinlet.ledger.tables import DeliveryRow
 from deskinlet.ledger.threads import Parties, Threads
-from deskinlet.mail import Mail, Ours
+from deskinlet.mail import Mail
 from deskinlet.mail.tokens import Tokens, looks_like_token
 from deskinlet.pipeline.relations import belong_together, parties_of
 from deskinlet.text import fingerprint
@@ -76,10 +76,10 @@ class Kin:
     def __init__(self, threads: Threads, claim: Claim, mail: Mail, cited: list[str]) -> None:
         self._threads = threads
         self._claim = claim
-        self._ours = Ours(claim.source.name)
+        self._ours = mail.ours
         self._from_us = mail.author.address in self._ours
         self._own_print = mail.message_id and fingerprint(mail.message_id)
-        self.parties = parties_of(mail, self._ours, sent="SENT" in claim.row.labels.split())
+        self.parties = parties_of(mail, sent="SENT" in claim.row.labels.split())
         # A mailer that repeats one Message-ID and cites it would otherwise join everything that it sends.
         self.cited = [each for each in dict.fromkeys(map(fingerprint, cited[:MAX_CITED])) if each != self._own_print]
 

@@ -11,7 +11,7 @@ from flask import redirect, request, url_for
 from jinja2 import Environment, PackageLoader, StrictUndefined
 from werkzeug import Response
 
-from deskinlet.text import printable
+from deskinlet.text import counted, printable
 from deskinlet.web.oncall import guards
 
 PATH_ARGUMENTS = ("key", "part")
@@ -61,7 +61,7 @@ def link(view: str, **values: Any) -> str:
 
 def render(template: str, status: int = 200, /, **values: object) -> Response:
     notice = NOTICES.get(request.args.get("done", ""), "")
-    notice = notice.format(count=_counted(request.args.get("count", 0, type=int), "dead letter"))
+    notice = notice.format(count=counted(request.args.get("count", 0, type=int), "dead letter"))
     html = _environment().get_template(template).render(values, args=request.args, notice=notice)
     return Response(html, status, mimetype="text/html")
 
@@ -87,7 +87,7 @@ def _environment() -> Environment:
         lstrip_blocks=True,
     )
     environment.globals.update(link=link, token_field=guards.FIELD, form_token=guards.form_token)
-    environment.filters.update(ago=_ago, counted=_counted, number="{:,}".format)
+    environment.filters.update(ago=_ago, counted=counted, number="{:,}".format)
     return environment
 
 
@@ -96,14 +96,10 @@ def _as_text(value: object) -> object:
     return printable(value, lines=True) if type(value) is str else value
 
 
-def _counted(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'' if count == 1 else 's'}"
-
-
 def _ago(moment: datetime, now: datetime) -> str:
     span = abs(now - moment)
     for unit, length in (("day", timedelta(days=1)), ("hour", timedelta(hours=1)), ("minute", timedelta(minutes=1))):
         if span >= length:
-            words = _counted(round(span / length), unit)
+            words = counted(round(span / length), unit)
             return f"{words} ago" if moment < now else f"in {words}"
     return "just now" if moment <= now else "within a minute"

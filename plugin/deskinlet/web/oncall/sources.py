@@ -5,8 +5,8 @@ from werkzeug import Response
 
 from deskinlet.errors import NotFound
 from deskinlet.inlet import Inlet
-from deskinlet.jobs.status import SourceStatus, last_day
-from deskinlet.web.oncall.charts import chart_of
+from deskinlet.jobs.status import SourceStatus
+from deskinlet.web.oncall.charts import chart_of, last_day
 from deskinlet.web.oncall.pages import page_of, render
 
 SOURCES_A_PAGE = 50
