@@ -7,7 +7,7 @@ import pytest
 from deskinlet import DeskinletError
 from deskinlet.testing import ManualClock, deliver
 from deskinlet.times import read_time
-from deskinlet_hostapi import DeadLetter, Placement, Suppress
+from deskinlet_hostapi import DeadLetter, Placement, Suppress, TryLater
 from tests.letters import CUSTOMER, SUPPORT, letter
 from tests.marks import on_every_database
 
@@ -324,6 +324,22 @@ def test_mail_that_the_host_may_hold_already_is_not_sent_again_unasked(rig, desk
         rig.deliveries.discard(key)
 
     assert "twice" in rig.cli("deliveries", command, key, input="n\n", exit_code=1).stderr
+
+
+def test_retrying_a_held_source_keeps_its_order(rig, desk):
+    def refuse(*_):
+        raise TryLater("down", seconds=600)
+
+    desk.on["store_conversation"] = refuse
+    rig.accept(letter("First"), letter("Second"))
+    rig.work()
+    rig.work(60)
+    desk.on.clear()
+
+    rig.deliveries.retry_all()
+    rig.work()
+
+    assert desk.subjects() == ["First", "Second"]
 
 
 def test_a_retry_that_does_not_help_does_not_end_the_alert(rig, desk):

@@ -220,6 +220,15 @@ def test_a_reply_to_an_agent_who_wrote_from_gmail_joins(rig, desk, box, arrive, 
     assert desk.conversations() == [["Question", "Thanks"], ["Intrusion"]]
 
 
+def test_an_agents_second_answer_links_through_the_first(rig, desk, box, arrive, ticket):
+    first = answer_from_gmail(rig, box, letter(author=SUPPORT, to=CUSTOMER, cites=["question"]))
+    second = answer_from_gmail(rig, box, letter(author=SUPPORT, to=CUSTOMER, In_Reply_To=first))
+
+    arrive(letter("Thanks", In_Reply_To=second))
+
+    assert desk.conversations() == [["Question", "Thanks"]]
+
+
 def test_an_agents_answer_that_overtook_the_question_still_links_the_reply(rig, desk, box, arrive):
     answer = answer_from_gmail(rig, box, letter("Answer", author=SUPPORT, to=CUSTOMER, cites=["question"]))
 
@@ -229,12 +238,12 @@ def test_an_agents_answer_that_overtook_the_question_still_links_the_reply(rig, 
 
 
 @pytest.mark.parametrize("author", [SUPPORT, "alias@example.com"])
-@pytest.mark.parametrize("reply_to", [None, "desk@example.com"])
+@pytest.mark.parametrize("both", [{}, {"Reply_To": "desk@example.com"}, {"Cc": "agent@example.com"}], ids=str)
 def test_an_answer_reused_for_another_customer_does_not_carry_the_conversation(
-    rig, desk, box, arrive, ticket, author, reply_to
+    rig, desk, box, arrive, ticket, author, both
 ):
-    answer = answer_from_gmail(rig, box, letter(author=SUPPORT, to=CUSTOMER, cites=["question"], Reply_To=reply_to))
-    reused = answer_from_gmail(rig, box, letter(author=author, to=STRANGER, In_Reply_To=answer, Reply_To=reply_to))
+    answer = answer_from_gmail(rig, box, letter(author=SUPPORT, to=CUSTOMER, cites=["question"], **both))
+    reused = answer_from_gmail(rig, box, letter(author=author, to=STRANGER, In_Reply_To=answer, **both))
 
     arrive(letter("Thanks", author=STRANGER, In_Reply_To=reused))
 

@@ -31,7 +31,8 @@ class Repairs:
             states.queued("listed", now, RETRY_TURN) if states.needs_fetch(row) else states.queued("accepted", now)
         )
         if row.state in ("listed", "accepted"):
-            columns["queued_at"] = row.queued_at  # It has waited no less for being retried.
+            # It has waited no less for being retried, and mail that is held keeps its place.
+            columns |= {"queued_at": row.queued_at, "due_at": min(row.due_at or now, now)}
         return self._change(row, "retried", columns)
 
     def release(self, row: DeliveryRow) -> bool:

@@ -53,6 +53,8 @@ class Parties:
     reply_to: frozenset[str]
     dmarc_failed: bool
     sent: bool
+    colleagues: frozenset[str] = frozenset()
+    """The participants who are ours. Known only for the mail in hand."""
 
     @classmethod
     def of(cls, row: DeliveryRow) -> Self:

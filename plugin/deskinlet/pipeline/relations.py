@@ -20,16 +20,17 @@ def parties_of(mail: Mail, *, sent: bool) -> Parties:
         reply_to=prints(mail.reply_to) - {author},  # Naming oneself, as a group makes one do, is like naming nobody.
         dmarc_failed=mail.authentication.dmarc == "fail",
         sent=sent,
+        colleagues=prints(tuple(each for each in mail.participants if each.address in mail.ours)),
     )
 
 
 def belong_together(one: Parties, other: Parties, *, both_ours: bool) -> bool:
-    """Whether the two mails are between the same people, who each know of the other."""
+    """Whether the two mails are between the same people, who each know of the other. `other` is the mail in hand."""
     if one.dmarc_failed or other.dmarc_failed:
         return False
     if both_ours and (_answers_form(one, other) or _answers_form(other, one)):
         return True
-    if one.sent and other.sent and not _recipients(one) & _recipients(other):
+    if one.sent and other.sent and not _recipients(one) & _customers(other):
         return False  # An Agent passed an answer on, or reused it for another customer.
     if not (_wrote_to(one, other) and _wrote_to(other, one)):
         return False
@@ -48,6 +49,11 @@ def _answers_form(answer: Parties, form: Parties) -> bool:
 
 def _recipients(mail: Parties) -> frozenset[str]:
     return mail.participants - mail.reply_to - {mail.author}
+
+
+def _customers(mail: Parties) -> frozenset[str]:
+    """A colleague who is always in Cc does not count. At an internal desk, everyone is a colleague."""
+    return _recipients(mail) - mail.colleagues or _recipients(mail)
 
 
 def _is_announcement(mail: Mail) -> bool:
