@@ -188,7 +188,8 @@ def test_demo_runs_from_a_wheel_built_from_the_sdist_outside_the_checkout(tmp_pa
         return next((tmp_path / kind).iterdir())
 
     (source := tmp_path / "source").mkdir()
-    subprocess.run(["tar", "xf", build("sdist", ROOT), "--strip-components=1"], cwd=source, check=True)
+    subprocess.run([sys.executable, "-m", "tarfile", "-e", build("sdist", ROOT), source], check=True)
+    (source,) = source.iterdir()
     with zipfile.ZipFile(build("wheel", source)) as wheel:
         wheel.extractall(site := tmp_path / "site")
         shipped = {Path(name).name for name in wheel.namelist()}
