@@ -5,7 +5,7 @@ from collections import Counter
 from deskinlet.gmail import faults
 from deskinlet.gmail.client import Fetched, Gmail
 from deskinlet.gmail.quota import QuotaSpent
-from deskinlet.ledger import Ledger
+from deskinlet.ledger import Ledger, states
 from deskinlet.ledger.claims import Claim, LostClaim
 from deskinlet.ledger.mailboxes import MailboxLease
 from deskinlet.ledger.tables import RETRY_TURN, DeliveryRow
@@ -69,10 +69,10 @@ class Fetcher:
     def _handle_missing(self, claim: Claim, missing: faults.Missing) -> None:
         self.counts["missing"] += 1
         row = claim.row
-        if row.reason != "not-found" or row.failures + 1 < TRIES_BEFORE_GONE:
-            self._claims.fail(claim, "not-found", missing)
+        if row.reason != states.NOT_FOUND or row.failures + 1 < TRIES_BEFORE_GONE:
+            self._claims.fail(claim, states.NOT_FOUND, missing)
         else:
-            self._claims.dismiss(claim, "gone", "not-found")
+            self._claims.dismiss(claim, "gone", states.NOT_FOUND)
 
     def _why_no_mail(self, row: DeliveryRow, mail: Fetched) -> str | None:
         for label in ("DRAFT", "CHAT", "SCHEDULED"):

@@ -113,8 +113,7 @@ class Jobs:
 
     def work_on(self, source_id: int) -> bool:
         """One slice of a mailbox's fetching and delivering, for a command that waits. Says whether mail is due."""
-        self.run(Job("reconcile", source_id))
-        return bool(self.run(Job("deliver", source_id)))
+        return Job("deliver", source_id) in self.run(Job("reconcile", source_id))
 
     def deliver_all(self, source_id: int) -> bool:
         """Deliver a source's due mail here, or see a worker do it. False if asked to stop."""

@@ -70,7 +70,7 @@ class Scans:
         too_old = states.settled("suppressed", states.BEFORE_START, self._clock.now())
         count += self._sql.run(DeliveryRow.update(too_old).where(*planned, DeliveryRow.digest.is_null(False)))
         return count + self._sql.run(
-            DeliveryRow.update(states.settled("gone", "not-found", self._clock.now())).where(*planned)
+            DeliveryRow.update(states.settled("gone", states.NOT_FOUND, self._clock.now())).where(*planned)
         )
 
     def credit(self, scan: ScanRow, delivery_id: int) -> None:
@@ -82,7 +82,7 @@ class Scans:
 
     def found(self, scan: ScanRow) -> int:
         """How many mails the ledger lacked. Gmail's search is too coarse to leave out all that is no such mail."""
-        beside_the_point = (states.BEFORE_START, "not-found", *states.NOT_MAIL)
+        beside_the_point = (states.BEFORE_START, states.NOT_FOUND, *states.NOT_MAIL)
         return self._count(scan, DeliveryRow.reason.is_null() | DeliveryRow.reason.not_in(beside_the_point))
 
     def holds_spam(self, source_id: int, since: datetime) -> bool:

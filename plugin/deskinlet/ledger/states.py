@@ -9,6 +9,7 @@ JUNK_LABELS = frozenset({"SPAM", "TRASH"})
 SPAM = "spam"
 OWN_MESSAGE = "own-message"
 COMMITTED_EARLY = "committed-early"  # The host may hold such mail, so sending it again may double it.
+NOT_FOUND = "not-found"
 BEFORE_START = "before-start"
 NOT_MAIL = ("draft", "chat", "scheduled")
 
