@@ -9,7 +9,7 @@ _STEERING = re.compile("[\0-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff
 
 def storable(text: str, limit: int | None = None) -> str:
     """Text that every SQL database takes: no NUL, no lone surrogate, at most `limit` characters."""
-    return _UNSTORABLE.sub("", text)[:limit]
+    return (text.replace("\0", "") if text.isascii() else _UNSTORABLE.sub("", text))[:limit]
 
 
 def printable(text: str, *, lines: bool = False) -> str:

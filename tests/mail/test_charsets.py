@@ -70,6 +70,23 @@ def test_text_is_read_whatever_its_label(text, codec, label):
     assert text_of(text.encode(codec), label) == text
 
 
+@pytest.mark.parametrize(
+    ("text", "label"),
+    [
+        ("Viel Spaß…", "windows-1252"),
+        ("Gruß\xa0Anna", "iso-8859-1"),
+        ("NESCAFÉ® and JOSÉ’s order", "windows-1252"),
+        ("VÝŠKA", "windows-1250"),
+        ("PÓŁKA", "iso-8859-2"),
+        ("Ні", "windows-1251"),
+    ],
+)
+def test_a_right_label_holds_where_its_text_happens_to_be_valid_utf8(text, label):
+    data = text.encode(label)
+    assert data.decode() != text
+    assert read(f"Subject: {word(data, label)}\n\n").subject == text_of(data, label) == text
+
+
 def test_every_rightly_labelled_sample_is_read_and_most_others():
     samples = json.loads((REPORTED / "charsets.json").read_bytes())
     wrong = [each for each in samples if each["contains"] not in text_of(b64decode(each["base64"]), each["label"])]
@@ -126,3 +143,8 @@ def test_html_may_name_its_own_charset(meta, codec, text, label):
 
 def test_text_fits_sql():
     assert read("Content-Type: text/plain; charset=utf-7\n\na\0b+2AA-c").text == "abc"
+
+
+def test_a_raw_japanese_name_may_end_in_the_byte_of_a_backslash():
+    fields = b"From: %b <sato@example.jp>\nContent-Type: text/plain; charset=shift_jis\n\n" % "佐藤 代表".encode("sjis")
+    assert (read(fields).author.name, read(fields).author.address) == ("佐藤 代表", "sato@example.jp")

@@ -79,31 +79,16 @@ class Claims:
         self._tallies = tallies
 
     def due(self, source_id: int, *, skip_held: bool = False) -> DeliveryRow | None:
-        which = {
-            "source_id": source_id,
-            "state": "accepted",
-            "lowest_priority": LIVE_PRIORITY,
-            "now": self._clock.now(),
-        }
-        return self._sql.first(NEXT_NOT_HELD if skip_held else NEXT_DUE, **which, limit=1)
+        return self._sql.first(NEXT_NOT_HELD if skip_held else NEXT_DUE, **self._due(source_id, "accepted"), limit=1)
 
     def due_to_fetch(self, source_id: int, lowest_priority: int, limit: int) -> list[DeliveryRow]:
-        which = {
-            "source_id": source_id,
-            "state": "listed",
-            "lowest_priority": lowest_priority,
-            "now": self._clock.now(),
-        }
-        return self._sql.rows(NEXT_DUE, **which, limit=limit)
+        return self._sql.rows(NEXT_DUE, **self._due(source_id, "listed", lowest_priority), limit=limit)
 
     def awaits_delivery(self, source_id: int) -> bool:
-        which = {
-            "source_id": source_id,
-            "state": "accepted",
-            "lowest_priority": LIVE_PRIORITY,
-            "now": self._clock.now(),
-        }
-        return bool(self._sql.column(ANY_DUE, **which))
+        return bool(self._sql.column(ANY_DUE, **self._due(source_id, "accepted")))
+
+    def _due(self, source_id: int, state: State, lowest_priority: int = LIVE_PRIORITY) -> dict[str, object]:
+        return {"source_id": source_id, "state": state, "lowest_priority": lowest_priority, "now": self._clock.now()}
 
     def take(self, row: DeliveryRow, lease: Lease) -> Claim | None:
         """Claim a row. None if it changed since it was read, or was given up. Raises if the lease is no longer ours."""

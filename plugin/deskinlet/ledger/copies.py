@@ -1,11 +1,10 @@
 """Which copies of a mail have gone to the host."""
 
 from deskinlet.ledger.sql import Sql
-from deskinlet.ledger.statements import list_slot, slot
+from deskinlet.ledger.statements import slot
 from deskinlet.ledger.tables import CopyRow, DeliveryRow
 
 WITH_HASH = CopyRow.select().where(CopyRow.copy_hash == slot("copy_hash")).order_by(CopyRow.position)
-DELIVERIES = DeliveryRow.select().where(DeliveryRow.id.in_(list_slot("ids")))
 FORGET = CopyRow.delete().where(CopyRow.copy_hash == slot("copy_hash"), CopyRow.position == slot("position"))
 
 
@@ -15,8 +14,7 @@ class CopyRows:
 
     def find(self, copy_hash: str) -> list[tuple[CopyRow, DeliveryRow]]:
         copies = self._sql.rows(WITH_HASH, copy_hash=copy_hash)
-        rows = self._sql.rows(DELIVERIES, ids=[each.delivery_id for each in copies]) if copies else []
-        by_id = {row.id: row for row in rows}
+        by_id = {row.id: row for row in self._sql.with_ids(DeliveryRow, [each.delivery_id for each in copies])}
         return [(each, by_id[each.delivery_id]) for each in copies if each.delivery_id in by_id]
 
     def add(self, copy_hash: str, seen: list[CopyRow], delivery_id: int, bound_for: str | None) -> bool:

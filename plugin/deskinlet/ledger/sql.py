@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterator, Mapping
 from contextlib import contextmanager, nullcontext
 from functools import cache, cached_property
 from typing import Any, TypeVar
@@ -12,7 +12,7 @@ import peewee
 from deskinlet.clock import Clock
 from deskinlet.database import Bridge, Cursor
 from deskinlet.ledger.pacing import Pacing
-from deskinlet.ledger.statements import Statement, slot
+from deskinlet.ledger.statements import Statement, list_slot, slot
 from deskinlet.ledger.tables import Table
 
 Row = TypeVar("Row", bound=Table)
@@ -81,19 +81,22 @@ class Sql:
     def rows(self, query: peewee.ModelSelect[Row], /, **slots: object) -> list[Row]:
         """The rows of a query that selects every column of its table."""
         table: Any = query.model
-        fields = table._meta.sorted_fields
+        columns = _columns(table)
         rows = []
         for values in self._execute(query, slots).fetchall():
             row = table(__no_default__=True)
             row.__data__ = {
-                field.name: value if value is None else field.python_value(value)
-                for field, value in zip(fields, values, strict=True)
+                name: value if value is None or type(value) is plain else convert(value)
+                for (name, plain, convert), value in zip(columns, values, strict=True)
             }
             rows.append(row)
         return rows
 
     def get(self, table: type[Row], /, **match: object) -> Row | None:
         return self.first(_select(table, _shape(match), ""), **_matching(match))
+
+    def with_ids(self, table: type[Row], ids: Collection[int]) -> list[Row]:
+        return self.rows(_with_ids(table), ids=ids) if ids else []
 
     def latest(self, table: type[Row], /, **match: object) -> Row | None:
         """As it is now, not as the transaction first saw it. It then stays so until the commit."""
@@ -103,11 +106,11 @@ class Sql:
         return next(iter(self.rows(query, **slots)), None)
 
     def insert(self, table: type[Table], /, **values: object) -> None:
-        self.run(_insert(table, tuple(values)), **values)
+        self._execute(_insert(table, tuple(values)), values)
 
     def insert_if_absent(self, table: type[Table], /, **values: object) -> bool:
         """Callers check lengths first: with IGNORE, MySQL cuts a value short instead of refusing it."""
-        return self.run(_insert_if_absent(table, tuple(values)), **values) > 0
+        return self._execute(_insert_if_absent(table, tuple(values)), values).rowcount > 0
 
     def update(
         self, table: type[Table], match: Mapping[str, object], guard: Guard | None = None, /, **changes: object
@@ -115,7 +118,7 @@ class Sql:
         """Change the rows that match, provided that the `guard` names a row, which then stays so until the commit."""
         other, its_match = guard or (None, {})
         query = _update(table, _shape(match), tuple(changes), other, _shape(its_match), self._share_lock)
-        if self.run(query, **_matching(match), **_matching(its_match, "guard"), **changes):
+        if self._execute(query, _matching(match) | _matching(its_match, "guard") | changes).rowcount:
             return True
         # MySQL does not count a row that is as it should be already.
         unchanged = self.is_mysql and all(match[name] == changes[name] for name in match.keys() & changes.keys())
@@ -139,11 +142,18 @@ class Sql:
         return float(self.bridge.execute(query).fetchall()[0][0])
 
 
+@cache
+def _columns(table: Any) -> list[tuple[str, type | None, Callable[[object], object]]]:
+    """Each field's name, the type that needs no conversion, and the conversion."""
+    plain = {"VARCHAR": str, "TEXT": str, "INT": int, "BIGAUTO": int}
+    return [(field.name, plain.get(field.field_type), field.python_value) for field in table._meta.sorted_fields]
+
+
 Shape = tuple[tuple[str, bool], ...]
 
 
 def _shape(match: Mapping[str, object]) -> Shape:
-    return tuple((name, value is None) for name, value in match.items())
+    return tuple([(name, value is None) for name, value in match.items()])
 
 
 def _matching(match: Mapping[str, object], prefix: str = "where") -> dict[str, object]:
@@ -157,6 +167,11 @@ def _conditions(table: Any, shape: Shape, prefix: str = "where") -> list[Any]:
 @cache
 def _select(table: Any, shape: Shape, lock: str) -> Any:
     return table.select().where(*_conditions(table, shape)).for_update(lock)
+
+
+@cache
+def _with_ids(table: Any) -> Any:
+    return table.select().where(table.id.in_(list_slot("ids"))).order_by(table.id)
 
 
 @cache

@@ -25,8 +25,9 @@ WITH_IDS = (
     .order_by((DeliveryRow.id + 0).desc())
     .limit(MAX_CANDIDATES)
 )
+# Only ids, as there are seldom any, and a driver spends more on describing a wide result than on finding it empty.
 CITING = (
-    DeliveryRow.select()
+    DeliveryRow.select(DeliveryRow.id)
     .join(CitationRow, on=CitationRow.delivery_id == DeliveryRow.id)
     .where(*_OTHERS, CitationRow.message_hash == slot("message_hash"))
     .limit(MAX_CANDIDATES)
@@ -85,8 +86,8 @@ class Threads:
 
     def citing(self, claim: Claim, message_hash: str | None) -> list[DeliveryRow]:
         """The tenant's mails that cite this hash, the earliest first."""
-        rows = self._sql.rows(CITING, **_others(claim), message_hash=message_hash) if message_hash else []
-        return sorted(rows, key=lambda row: row.id)
+        ids = self._sql.column(CITING, **_others(claim), message_hash=message_hash) if message_hash else []
+        return self._sql.with_ids(DeliveryRow, ids)
 
     def record_citations(self, claim: Claim, message_hashes: Collection[str]) -> None:
         for message_hash in message_hashes:

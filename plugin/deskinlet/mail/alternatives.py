@@ -4,6 +4,7 @@ import re
 from itertools import pairwise
 
 from deskinlet.mail.html_text import html_to_text
+from deskinlet.mail.markup import without_tags
 from deskinlet.mail.passages import Passage
 
 # No banner or note is longer.
@@ -18,6 +19,8 @@ def with_missing_words(text: list[Passage], other: list[Passage]) -> list[Passag
     if sum(len(each.content) for each in text) > _LONGEST_STUB or any(each.is_html for each in text):
         return text
     plain = "\n".join(each.content for each in text)
+    if _is_repeated(other, plain):
+        return text
     lines = _start(other).split("\n")
     # A link's target or an image's name may stand in the middle of a sentence, or be what the sentence says.
     known = " ".join(map(_letters, {plain, _ADDED_TO_PLAIN.sub("", plain)}))
@@ -33,6 +36,18 @@ def with_missing_words(text: list[Passage], other: list[Passage]) -> list[Passag
     if len(lacking) > len(whole) / 2:
         return text + other if _missing(_ADDED_TO_PLAIN.sub("", plain).split("\n"), _letters("".join(lines))) else other
     return [*text, Passage("\n".join(missing), is_html=False)]
+
+
+def _is_repeated(other: list[Passage], plain: str) -> bool:
+    """The usual case, which needs no layout of the HTML."""
+    if len(other) != 1 or len(page := other[0].content) > _COMPARED or not other[0].is_html:
+        return False
+    words = _squeezed(without_tags(page))
+    return words in _squeezed(plain) or words in _squeezed(_ADDED_TO_PLAIN.sub("", plain))
+
+
+def _squeezed(text: str) -> str:
+    return "".join(text.split()).replace(">", "")
 
 
 def _start(passages: list[Passage]) -> str:

@@ -15,6 +15,8 @@ if TYPE_CHECKING:
 WESTERN = "whatwg-windows-1252"
 # Joined pieces of ISO-2022-JP switch charsets twice in a row, which browsers take for an attack.
 _IDLE_SWITCH = re.compile(rb"\x1b\([BJ](?=\x1b[($])")
+# "Spaß…" in Windows-1252 is valid UTF-8 too, for "Spa" and one letter of N'Ko. Other alphabets come in whole words.
+_NO_ACCIDENT = re.compile(rb"[\xc2-\xc8\xe0-\xf4]|[\x80-\xbf][\xc9-\xdf]")
 
 
 @cache
@@ -36,7 +38,7 @@ def decode_pieces(data: bytes, label: str) -> Iterator[str]:
 def decode_short(data: bytes, label: str) -> str:
     """An encoded word is too little to guess a charset from, and one header can hold thousands."""
     stated = _codec(label) if _legacy(data, label) else WESTERN
-    return decode_as(data, _proven(data, label) or (not data.isascii() and _proven(data, "utf-8")) or stated)
+    return decode_as(data, _proven(data, label) or ("utf-8" if _is_utf8_despite(data, label) else stated))
 
 
 def decode_as(data: bytes, codec: str) -> str:
@@ -61,9 +63,13 @@ def codec_for(data: bytes, label: str) -> str:
         compat_names=False,
     )["encoding"]
     # chardet forgives UTF-8 a last letter that is cut short, and the é of "José" looks like one.
-    if legacy and (found in (legacy, None) or (found == "utf-8" and not _proven(data, found))):
+    if legacy and (found in (legacy, None) or (found == "utf-8" and not _is_utf8_despite(data, label))):
         return _codec(label)
     return _codec(found or "utf-8")
+
+
+def _is_utf8_despite(data: bytes, label: str) -> bool:
+    return bool(_proven(data, "utf-8") and (_NO_ACCIDENT.search(data) or not _legacy(data, label)))
 
 
 def _proven(data: bytes, label: str) -> str | None:

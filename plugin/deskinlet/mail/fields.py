@@ -19,12 +19,12 @@ _BROKEN_LINES = re.compile(
 )
 _BLANK_LINE = re.compile(rb"\r?\n")
 _FIELD = re.compile(rb"^([!-9;-~]++)[ \t]*+:(.*+(?:\n(?![!-9;-~]++[ \t]*+:).*+)*+)", re.MULTILINE)
-_FOLD = re.compile(rb"\n[ \t]?|\r")
 _TWICE_CONVERTED = re.compile(rb"[^\r\n]*+\r\r\n")
 _CHARSET = re.compile(rb"charset=\"?([\w-]{1,40})", re.IGNORECASE)
 # East Asian characters can end in an ASCII byte. It is theirs unless it could open a domain, or escape a delimiter.
-_EIGHT_BIT = re.compile(rb'((?:[\x80-\xff](?:[0-9A-\[\]-~]|\\(?=[\w.\x80-\xff])|@(?=[".\x80-\xff]| *+<))?)++)')
-_LF, _CR = b"\n\r"
+_EIGHT_BIT = re.compile(rb'((?:[\x80-\xff](?:[0-9A-\[\]-~]|\\(?=[\w.\x80-\xff]| ++<)|@(?=[".\x80-\xff]| *+<))?)++)')
+_LF, _CR, _ESCAPE = b"\n\r\x1b"
+_ONE_LINE = bytes.maketrans(b"\n\r", b"  ")
 _ASCII = bytes(range(32, 127))
 
 
@@ -51,18 +51,23 @@ def read_fields(data: bytes, start: int, end: int) -> tuple[Headers, int]:
 
     block = data[start:position].replace(b"\r\n", b"\n")
     found = [(name.decode(), _unfolded(value.strip(b" \t\r\n\0"))) for name, value in _FIELD.findall(block)]
+    body_start = _end_of(_BLANK_LINE, data, position, end)
+    if block.isascii() and _ESCAPE not in block and 0 not in block:
+        return Headers([(name, value.decode()) for name, value in found]), body_start
+
     codec = WESTERN
-    if not block.isascii() and (legacy := [value for _, value in found if not _is_utf8(value)]):
+    if legacy := [value for _, value in found if not _is_utf8(value)]:
         # Whoever writes raw 8-bit headers writes them in the body's charset.
         declared = _CHARSET.search(data, start, min(end, position + 2000))
         codec = codec_for(b"\n".join(legacy), declared[1].decode() if declared else "")
         codec = codec if decode_as(_ASCII, codec) == _ASCII.decode() else WESTERN
-    fields = Headers((name, _text(name, value, codec)) for name, value in found)
-    return fields, _end_of(_BLANK_LINE, data, position, end)
+    return Headers((name, _text(name, value, codec)) for name, value in found), body_start
 
 
 def _unfolded(value: bytes) -> bytes:
-    return _FOLD.sub(b" ", value) if _LF in value or _CR in value else value
+    if _LF not in value and _CR not in value:
+        return value
+    return value.replace(b"\n\t", b"\n ").replace(b"\n ", b"\n").translate(_ONE_LINE)
 
 
 def _text(name: str, value: bytes, codec: str) -> str:

@@ -61,5 +61,9 @@ def tokens(page: str) -> Iterator[Tag | str]:
     yield from slices(page, position)
 
 
+def without_tags(page: str) -> str:
+    return unescape(_MARKUP.sub("", page))
+
+
 def unescape(text: str) -> str:
     return html.unescape(_ENDLESS_REFERENCE.sub("\ufffd", text)) if "&" in text else text

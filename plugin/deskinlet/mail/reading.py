@@ -1,8 +1,5 @@
 """From a mail's bytes to what it says."""
 
-from datetime import UTC, datetime
-from email.utils import parsedate_to_datetime
-
 from deskinlet.mail.addresses import distinct, read_addresses
 from deskinlet.mail.attachments import read_attachments
 from deskinlet.mail.bodies import read_body
@@ -15,6 +12,7 @@ from deskinlet.mail.limits import MAX_BYTES, LimitExceeded
 from deskinlet.mail.ours import PUBLIC_DOMAINS, Ours
 from deskinlet.mail.parts import read_tree
 from deskinlet.mail.quotes import without_history
+from deskinlet.mail.received import date_as_written
 from deskinlet.mail.senders import read_sender
 from deskinlet.mail.values import Mail, Summary
 from deskinlet.mail.verdicts import authentication, read_verdicts, verdicts_before_group
@@ -32,13 +30,13 @@ def parse(data: bytes, *, key: str, ours: Ours, receiver: str | None) -> Mail:
     fields, body_start = read_fields(data, start, len(data))
     root = read_tree(data, fields, body_start)
 
-    headers = Headers((name, decode_words(value)) for name, value in fields.fields)
+    headers = Headers([(name, decode_words(value)) for name, value in fields.fields])
     subject = headers.get("subject", "").strip()
     verdicts = read_verdicts(fields, receiver)
     sender = read_sender(fields, ours, verdicts)
     to, cc = _recipients(fields, "to"), _recipients(fields, "cc")
     in_reply_to, references = first_id(fields, "in-reply-to"), read_ids(fields, "references")
-    message_id, date = first_id(fields, "message-id"), _date(headers.get("date", ""))
+    message_id, date = first_id(fields, "message-id"), date_as_written(headers.get("date", ""))
     same = copy_hash(headers, sender, message_id, date, (to, cc), content_hash(root))
     body = read_body(root)
     kind = classify(headers, sender, root)
@@ -81,7 +79,7 @@ def summarize(data: bytes, *, ours: Ours, receiver: str | None) -> Summary:
         author=sender.author,
         reply_address=sender.reply_address,
         subject=decode_words(fields.get("subject", "")).strip(),
-        date=_date(decode_words(fields.get("date", ""))),
+        date=date_as_written(decode_words(fields.get("date", ""))),
         message_id=first_id(fields, "message-id"),
     )
 
@@ -104,13 +102,3 @@ def _parties(author: Address, recipients: tuple[Address, ...], ours: Ours) -> se
     addresses = {*ours.own, *(each.address.lower() for each in recipients)}
     domains = {address.rpartition("@")[2] for address in addresses} - PUBLIC_DOMAINS
     return {author.address.lower(), *addresses, *domains, *ours.domains}
-
-
-def _date(value: str) -> datetime | None:
-    try:
-        date = parsedate_to_datetime(value[:200])
-        date = date if date.tzinfo else date.replace(tzinfo=UTC)
-        date.astimezone(UTC)  # A host will convert it, which overflows at the ends of the calendar.
-    except (ValueError, OverflowError, IndexError):
-        return None
-    return date

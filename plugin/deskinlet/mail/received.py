@@ -38,9 +38,16 @@ def by_author(fields: Headers) -> datetime | None:
 
 
 def read_date(value: str) -> datetime | None:
-    """In UTC, which also stands in for a missing zone."""
+    date = date_as_written(value)
+    return date and date.astimezone(UTC)
+
+
+def date_as_written(value: str) -> datetime | None:
+    """In its own zone. UTC stands in for a missing one."""
     try:
         date = parsedate_to_datetime(value[:200])
-        return (date if date.tzinfo else date.replace(tzinfo=UTC)).astimezone(UTC)
-    except (ValueError, OverflowError):
+        date = date if date.tzinfo else date.replace(tzinfo=UTC)
+        date.astimezone(UTC)  # A host will convert it, which overflows at the ends of the calendar.
+    except (ValueError, OverflowError, IndexError):
         return None
+    return date

@@ -13,6 +13,7 @@ from deskinlet.pipeline import gate
 from deskinlet_hostapi import InboundMessage, Origin, RawMessage
 
 DESCRIBED_AT_ONCE = 200
+_AS_READ = InboundMessage.__dataclass_fields__.keys() & Mail.__dataclass_fields__.keys()
 
 
 def raw_message(row: DeliveryRow, source: SourceRow, data: bytes) -> RawMessage:
@@ -62,7 +63,7 @@ def describe_waiting(ledger: Ledger, queued_by: datetime) -> int:
 
 def inbound_message(raw: RawMessage, flags: frozenset[Flag], mail: Mail, *, seen: bool = False) -> InboundMessage:
     """`seen` is for mail that we wrote, or that the host has had before. Neither wants an automatic answer."""
-    as_read = {name: getattr(mail, name) for name in InboundMessage.__dataclass_fields__.keys() & vars(mail).keys()}
+    as_read = {name: getattr(mail, name) for name in _AS_READ}
     return InboundMessage(
         raw.key,
         source=raw.source,
