@@ -18,6 +18,7 @@ from werkzeug.datastructures import MultiDict
 
 Json = dict[str, Any]
 
+# The call takes effect, but its reply is missing, halved or withheld.
 BREAKAGES = ("hang-up", "cut-short", "stall")
 GZIP_FROM_BYTES = 4096
 CHUNK_BYTES = 16384

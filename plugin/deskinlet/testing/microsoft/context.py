@@ -17,67 +17,67 @@ class Quirks:
     """What Microsoft leaves unsaid, or its users have reported. A client has to be right for every setting."""
 
     # Delta
-    has_delta: bool = True
+    has_delta: bool = True  # Otherwise delta answers 400.
     delta_page_size: int = 512
     delta_newest_first: bool = True
-    delta_lag: float = 0
-    bare_delta_entries: bool = False
-    delta_omits: tuple[str, ...] = ()
-    empty_delta_pages: bool = False
-    replays_changes: bool = False
-    moved_in_mail: Literal["once", "twice", "missed"] = "once"
-    live_links: int = 1000
-    links_work_twice: bool = True
-    reset: tuple[int, str] = (410, "SyncStateNotFound")
-    filter_cap: int = 5000
-    filter_cap_is_silent: bool = True
+    delta_lag: float = 0  # Changes show this many seconds late.
+    bare_delta_entries: bool = False  # An entry has only its id.
+    delta_omits: tuple[str, ...] = ()  # An entry lacks these properties.
+    empty_delta_pages: bool = False  # One comes before each page.
+    replays_changes: bool = False  # Each change comes in two rounds.
+    moved_in_mail: Literal["once", "twice", "missed"] = "once"  # Twice in one page, or missed under immutable ids.
+    live_links: int = 1000  # For each folder. Older links die.
+    links_work_twice: bool = True  # Otherwise a link dies when it is used.
+    reset: tuple[int, str] = (410, "SyncStateNotFound")  # Only a 410 has a Location.
+    filter_cap: int = 5000  # A filtered delta ends after this many.
+    filter_cap_is_silent: bool = True  # Otherwise it refuses.
     filter_caps_later_rounds: bool = False
-    filter_hides_moved_in_mail: bool = True
+    filter_hides_moved_in_mail: bool = True  # Otherwise older mail that is moved in passes the filter.
 
     # Listings
     list_page_size: int = 1000
-    lists_junk_and_drafts: bool = True
-    pages_shift: bool = True
-    listing_ends_after: int | None = None
-    link_origin: str | None = None
-    groups_are_mailboxes: bool = False
+    lists_junk_and_drafts: bool = True  # In the listing of the whole mailbox.
+    pages_shift: bool = True  # A deletion in mid-walk hides a message.
+    listing_ends_after: int | None = None  # No nextLink comes after this many.
+    link_origin: str | None = None  # Links name this scheme and host.
+    groups_are_mailboxes: bool = False  # A group can be read.
 
     # Ids
     id_length: int = 68
-    ids_differ_only_in_case: bool = False
+    ids_differ_only_in_case: bool = False  # Those of each two mails, in one letter.
     restore_changes_id: bool = True
     sent_draft_changes_id: bool = False
 
     # MIME
-    rebuilt_mime: Literal["never", "alike", "anew"] = "alike"
-    largest_mail: int = 150 * 2**20
-    basic_reads_mime: bool = False
-    encrypted_as_wrapper: bool = True
-    authserv_id: bool = False
-    renames_senders_results: bool = True
-    stamps_inside_mail: bool = True
+    rebuilt_mime: Literal["never", "alike", "anew"] = "alike"  # With one new boundary, or another each time.
+    largest_mail: int = 150 * 2**20  # `receive` refuses more.
+    basic_reads_mime: bool = False  # Mail.ReadBasic is enough for $value.
+    encrypted_as_wrapper: bool = True  # Otherwise encrypted mail is readable.
+    authserv_id: bool = False  # Authentication-Results opens with "mx.microsoft.com 1;".
+    renames_senders_results: bool = True  # Otherwise a sender's own Authentication-Results keeps its name.
+    stamps_inside_mail: bool = True  # Whether Exchange adds its headers to such mail, and likewise below.
     stamps_imported_mail: bool = False
     stamps_sent_mail: bool = False
     mime_send_keeps_message_id: bool = True
 
     # Subscriptions and pushes
     subscription_minutes: int = 10080
-    duplicate_subscriptions: bool = False
-    validation_tokens: bool = False
-    push_lag: float = 0
-    slow_answer_seconds: float = 3
+    duplicate_subscriptions: bool = False  # Otherwise a second one gets a 409.
+    validation_tokens: bool = False  # Pushes carry them.
+    push_lag: float = 0  # In seconds.
+    slow_answer_seconds: float = 3  # A slower webhook has its pushes delayed, then dropped.
 
     # Throttling
     retry_after: bool = True
-    throttles_with_503: bool = False
-    refused_calls_count: bool = True
+    throttles_with_503: bool = False  # In place of 429.
+    refused_calls_count: bool = True  # Against the limit.
 
     # Sign-in
     secret_days: int = 730
-    application_refresh_token: bool = False
-    readable_tokens: bool = True
-    limit_lag: float = 0
-    limited_token_has_role: bool = False
+    application_refresh_token: bool = False  # The application gets one, which is of no use.
+    readable_tokens: bool = True  # Otherwise access tokens are no JWTs.
+    limit_lag: float = 0  # `limit_to` takes this many seconds.
+    limited_token_has_role: bool = False  # After `limit_to`, a token still shows Mail.Read.
 
 
 @dataclass
