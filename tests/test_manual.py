@@ -11,6 +11,7 @@ import deskinlet
 import deskinlet_hostapi
 from deskinlet.cli import main
 from deskinlet.settings import Settings
+from deskinlet.testing import GmailSimulator, MicrosoftSimulator
 from tests.operations.test_health import TROUBLES
 from tests.rig import ROOT
 
@@ -66,3 +67,15 @@ def test_the_reference_has_every_exported_name():
     words = set(re.findall(r"\w+", " ".join(re.findall(r"`(.*?)`", page("reference.md")))))
 
     assert {*deskinlet.__all__, *deskinlet_hostapi.__all__} - words == set()
+
+
+def test_the_simulators_have_what_the_reference_lists():
+    both, gmail, quirks, microsoft = page("reference.md").partition("- Both [simulators]")[2].split("\n- ")
+
+    def lacking(text, simulator):
+        listed = [set(re.findall(r"`([a-z]\w+)`", part)) for part in re.split(r"(?:Their|Its)\s+mailbox", text)]
+        return (listed[0] - set(dir(simulator))) | (listed[1] - set(dir(simulator.mailbox("support@example.com"))))
+
+    assert lacking(both, GmailSimulator()) | lacking(gmail, GmailSimulator()) == set()
+    assert lacking(both, MicrosoftSimulator()) | lacking(microsoft, MicrosoftSimulator()) == set()
+    assert set(re.findall(r"`(\w+)`", quirks)) == {"quirks", *GmailSimulator().quirks.__slots__}

@@ -12,13 +12,19 @@ from tests.mail.samples import read
 CORPUS = Path(os.environ.get("DESKINLET_TEST_CORPUS", ""))
 pytestmark = pytest.mark.skipif(not CORPUS.name, reason="DESKINLET_TEST_CORPUS does not name the public sample mail")
 
-# specs/mail/reading.md explains each.
 STALWART_DIFFERENCES = {
+    # An attachment's name is a path. We keep its last part.
     "stalwart/rfc/001": ["attachments"],
+    # The plain part is a note for programs without HTML. We add the HTML's text.
     "stalwart/rfc/006": ["text"],
+    # The body holds a NUL. We remove it.
     "stalwart/thirdparty/000": ["text"],
+    # Two text parts are bad base64. We keep the word after the first as text and decode the second, where stalwart
+    # decodes the first and attaches the second.
     "stalwart/thirdparty/002": ["text", "attachments"],
+    # The author's address is `moderator`, without a domain. We keep the name and give no address.
     "stalwart/thirdparty/007": ["author"],
+    # Three attached mails hold boundaries that never appear. We give all three, stalwart one.
     "stalwart/thirdparty/015": ["attachments"],
 }
 
@@ -86,6 +92,7 @@ def test_bounces_are_recognised():
     }
     bounces = [kind for name, kind in kinds.items() if name not in others]
     assert len(bounces) == 133
+    # The two misses are a postmaster's "Re:" without any report header, and a mailing list's loop alert.
     assert bounces.count("bounce") >= 0.97 * len(bounces)
     assert "bounce" not in others.values()
     assert {kind for name, kind in others.items() if "/rfc3834-" in name} == {"auto_reply"}
