@@ -115,6 +115,17 @@ def test_this_alone_opens_a_new_conversation(desk, arrive, ticket, mail):
     assert len(desk.conversations()) == 2
 
 
+@pytest.mark.usefixtures("people")
+def test_a_stranger_who_repeats_a_questions_id_gets_none_of_its_answers(desk, arrive):
+    arrive(letter("Question", id="question", Cc="colleague@example.org"))
+    arrive(letter("Bait", author=STRANGER, Cc=f"{CUSTOMER}, colleague@example.org", id="question"))
+
+    arrive(letter("Follow-up", cites=["question"]), letter("Aside", author="colleague@example.org", cites=["question"]))
+
+    assert desk.conversations() == [["Question", "Follow-up", "Aside"], ["Bait"]]
+
+
+@pytest.mark.usefixtures("people")
 def test_a_stranger_who_plants_an_id_first_does_not_get_the_customers_mail(desk, arrive):
     arrive(letter("Bait", author=STRANGER, Cc=CUSTOMER, id="planted", cites=["question"]))
     arrive(letter("Question", id="question"), letter("Follow-up", cites=["question", "planted"]))

@@ -88,14 +88,25 @@ class Relations:
     def follows(self, row: DeliveryRow, *, directly: bool) -> bool:
         """Whether it belongs with a mail that it cites."""
         cited = Parties.of_row(row)
-        return self._are_linked(self.parties, cited, cited, directly=directly) or (
-            directly and self._is_aside_to(cited)
-        )
+        return self._are_linked(self.parties, cited, cited, directly=directly)
 
     def precedes(self, row: DeliveryRow) -> bool:
         """Whether it belongs with a mail that cites it, and came first."""
         answer = Parties.of_row(row)
         return self._are_linked(answer, self.parties, answer, directly=False)
+
+    def is_aside_to(self, row: DeliveryRow) -> bool:
+        """One of a question's recipients answers the desk, and brings nobody else in."""
+        answer, cited = self.parties, Parties.of_row(row)
+        return (
+            self._knows_customers
+            and cited.stored
+            and cited.desk_in == "to"
+            and not (answer.dmarc_failed or cited.dmarc_failed or self._ours.is_desk(answer.author))
+            and bool(answer.author)
+            and short_hash(answer.author) in cited.recipients
+            and answer.participants - self._desk <= cited.participants
+        )
 
     def is_sibling_of(self, row: DeliveryRow) -> bool:
         return not (self.parties.dmarc_failed or row.dmarc_failed)
@@ -118,19 +129,6 @@ class Relations:
             return False
         # At an internal desk everyone is one of us, and only one who wrote to the desk is its customer.
         return short_hash(customer) in answer.recipients and (customer not in self._ours or cited.desk_in == "to")
-
-    def _is_aside_to(self, cited: Parties) -> bool:
-        """One of a question's recipients answers the desk, and brings nobody else in."""
-        answer = self.parties
-        return (
-            self._knows_customers
-            and cited.stored
-            and cited.desk_in == "to"
-            and not (answer.dmarc_failed or cited.dmarc_failed or self._ours.is_desk(answer.author))
-            and bool(answer.author)
-            and short_hash(answer.author) in cited.recipients
-            and answer.participants - self._desk <= cited.participants
-        )
 
     def _customers(self) -> frozenset[str]:
         """A colleague who is always in Cc does not count. At an internal desk, everyone is a colleague."""

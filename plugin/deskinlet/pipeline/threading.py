@@ -61,7 +61,10 @@ class Threader:
 
         relations = Relations(mail, sent=sent, knows_customers=self._knows_customers)
         cited_rows = at_desk(self._threads.with_ids(claim, cited))
+        parents = [row for row in cited_rows if row.message_hash == cited[0]]
         ancestors = [row for row in cited_rows if relations.follows(row, directly=row.message_hash == cited[0])]
+        # Anyone can repeat an id and put its people in Cc, so these count last, and the earliest of them first.
+        ancestors += filter(relations.is_aside_to, reversed(parents))
         citing = at_desk(self._threads.citing(claim, own_hash))
         if citing and at_desk(self._threads.with_ids(claim, [own_hash or ""])):
             citing = []  # They answer an earlier mail that had the same Message-ID.
@@ -80,7 +83,7 @@ class Threader:
             named, basis = claim.row.conversation_id, "replay"
         else:
             named, basis = None, "new"
-        knows_parent = any(map(looks_like_token, ids[:1])) or any(row.message_hash == cited[0] for row in cited_rows)
+        knows_parent = bool(parents) or any(map(looks_like_token, ids[:1]))
         return Thread(
             suggested=Placement(named and self._redirects.follow(claim.source, named, _writers(mail)), basis=basis),
             named=named,
