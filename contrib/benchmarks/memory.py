@@ -11,7 +11,7 @@ from contrib.benchmarks.bench import DATABASES, Bench, Installation, stop
 from contrib.benchmarks.results import Result, expect
 from deskinlet.transports.relay.protocol import ID_HEADER
 from tests.imap.servers import Dovecot
-from tests.ledger.test_version_1 import load_version_1
+from tests.ledger.versions import load
 
 MB = 10**6
 ATTACHED = 18_265_000  # 25 MB in base64.
@@ -134,7 +134,7 @@ def migration(bench: Bench) -> Iterator[Result]:
         with closing(site.desk.db) as tables:
             for table in tables.get_tables():
                 tables.execute_sql(f"DROP TABLE {table}")
-        load_version_1(database.lower(), site.url)
+        load(1, database.lower(), site.url)
         with site.history() as history:
             history.add_version_1_deliveries(rows, mails.mail(3))
         site.run("migrate")

@@ -1,10 +1,9 @@
 """The installation that the storm upgrades: the ledger in fixtures/version-1, with mail still on its way."""
 
-import json
 from datetime import UTC, datetime
 
 from contrib.storm.desk import TABLES, Desk
-from tests.ledger.test_version_1 import FOLDER, load_version_1
+from tests.ledger.versions import expected_of, load
 
 ENDED_AT = datetime(2026, 12, 1, 9, 10, tzinfo=UTC)
 MAILBOX, TENANT, BRANCH = "support@example.com", "acme", "office"
@@ -13,8 +12,8 @@ UNFETCHED = b"From: early@example.org\r\nTo: support@example.com\r\nMessage-ID: 
 
 class Version1:
     def __init__(self, database: str, url: str) -> None:
-        load_version_1(database, url)
-        facts = json.loads((FOLDER / database / "expected.json").read_text())
+        load(1, database, url)
+        facts = expected_of(1, database)
         self.secret_key, self.branch_token = facts["secret_key"], facts["branch_token"]
         self.reply_token, self.cursor = facts["reply_token"], int(facts["cursor"])
         self._deliveries = {each["subject"]: each for each in facts["deliveries"]}

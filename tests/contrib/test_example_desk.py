@@ -16,7 +16,7 @@ from playhouse import db_url
 
 from deskinlet.testing import GmailSimulator
 from tests.hosts.manual import SPECS
-from tests.ledger.test_version_1 import load_version_1
+from tests.ledger.versions import load
 from tests.letters import SUPPORT, letter
 from tests.rig import KEY, ROOT
 from tests.servers import free_port, wait_until
@@ -201,7 +201,7 @@ def test_fixtures_travel_from_gmail_through_deskinlets_worker_into_the_desk_once
 def test_a_version_1_ledger_is_migrated_and_the_corpus_follows_its_waiting_mail_into_the_desk_once_each(
     corpus, redis_server, gmail, installed, tmp_path, database, database_url
 ):
-    load_version_1(database, database_url)
+    load(1, database, database_url)
     with Installation(installed, tmp_path, database_url) as example:
         with closing(db_url.connect(database_url)) as server:
             server.execute_sql("DROP TABLE comment, ticket")  # They are another desk's.

@@ -16,7 +16,7 @@ from deskinlet.testing import ManualClock, deliver
 from deskinlet.text import short_hash
 from tests.ledger.test_once import exit_code, processes, start
 from tests.ledger.test_schema import migrate_at_once
-from tests.ledger.test_version_1 import load_version_1, schema
+from tests.ledger.versions import load, schema
 from tests.letters import SUPPORT, letter
 from tests.marks import on_every_database
 from tests.pipeline.test_copies import TRACE, dated
@@ -33,7 +33,7 @@ class OldLedger:
 
     def __init__(self, database, url):
         self.database, self.url = database, url
-        load_version_1(database, url)
+        load(1, database, url)
         # Nothing listens there, so that its mailbox cannot reach Google.
         nowhere = dict.fromkeys(("gmail_api_url", "oauth_token_url"), "http://127.0.0.1:1/")
         self.rig = Rig("peewee", url, nowhere, ManualClock(datetime(2026, 12, 2, tzinfo=UTC)))
@@ -107,7 +107,7 @@ class OldLedger:
         with closing(self.rig.desk.db) as server:
             for table in server.get_tables():
                 server.execute_sql(f"DROP TABLE {table}")
-        load_version_1(self.database, self.url)
+        load(1, self.database, self.url)
         return self.add_one_of_each()
 
 

@@ -1,58 +1,30 @@
 """What the first version stored opens whole in this one. The files in fixtures/version-1 must never be rewritten."""
 
-import json
-import shutil
 from contextlib import closing
 from datetime import UTC, datetime
 from hashlib import sha256
 
 import pytest
-from playhouse import db_url
 
 from deskinlet.keys import Keyring
 from deskinlet.testing import ManualClock, deliver
 from deskinlet.transports.relay.outbox import Outbox
+from tests.ledger.versions import assert_schema_is_a_new_ledgers, expected_of, folder_of, load
 from tests.letters import SUPPORT, letter
 from tests.marks import on_every_host
-from tests.rig import ROOT, Rig
-
-FOLDER = ROOT / "fixtures/version-1"
-
-# What peewee's own description of a column leaves out.
-COLUMN_DETAILS = {
-    "sqlite": "SELECT name, type FROM pragma_table_info(?)",
-    "postgresql": (
-        "SELECT column_name, character_maximum_length, collation_name FROM information_schema.columns "
-        "WHERE table_name = %s"
-    ),
-    "mariadb": (
-        "SELECT column_name, column_type, collation_name, extra FROM information_schema.columns "
-        "WHERE table_name = %s AND table_schema = DATABASE()"
-    ),
-}
+from tests.rig import Rig
 
 on_every_server = pytest.mark.parametrize("database", ["postgresql", "mariadb"])
 
 
-def load_version_1(database, url):
-    if database == "sqlite":
-        shutil.copy(FOLDER / "ledger.sqlite", url.removeprefix("sqlite:///"))
-        return
-    dump = (FOLDER / database / "ledger.sql").read_text(encoding="utf-8")
-    with closing(db_url.connect(url)) as server:
-        # PyMySQL takes one statement at a time. In its dump, no value spans lines.
-        for statement in dump.split(";\n")[:-1] if database == "mariadb" else [dump]:
-            server.cursor().execute(statement)
-
-
 @pytest.fixture
 def expected(database):
-    return json.loads((FOLDER / ("" if database == "sqlite" else database) / "expected.json").read_text())
+    return expected_of(1, database)
 
 
 @pytest.fixture
 def old(flavour, database, database_url, expected):
-    load_version_1(database, database_url)
+    load(1, database, database_url)
     clock = ManualClock(datetime(2026, 12, 2, tzinfo=UTC))
     # Nothing listens there, so that no later test of this mailbox can reach Google.
     nowhere = dict.fromkeys(("gmail_api_url", "oauth_token_url"), "http://127.0.0.1:1/")
@@ -61,29 +33,9 @@ def old(flavour, database, database_url, expected):
         yield old
 
 
-def schema(database, url):
-    with closing(db_url.connect(url)) as server:
-        return {
-            table: (
-                {(each.name, each.data_type, each.null, each.primary_key) for each in server.get_columns(table)},
-                set(server.execute_sql(COLUMN_DETAILS[database], [table])),
-                {(tuple(index.columns), index.unique) for index in server.get_indexes(table)},
-            )
-            for table in server.get_tables()
-            if table.startswith("deskinlet_")
-        }
-
-
 @on_every_host
 def test_its_migrated_schema_is_a_new_ledgers(old, database):
-    migrated = schema(database, old.url)
-    with closing(db_url.connect(old.url)) as server:
-        for table in migrated:
-            server.execute_sql(f"DROP TABLE {table}")
-    old.configure()
-
-    assert old.inlet.migrate()
-    assert migrated == schema(database, old.url)
+    assert_schema_is_a_new_ledgers(old, database)
 
 
 @on_every_host
@@ -141,6 +93,6 @@ def test_its_redirect_sent_copy_and_purged_mail_still_lead_answers_home(old, exp
 
 
 def test_its_outbox_still_holds_its_mail():
-    (entry,) = Outbox(FOLDER / "outbox").waiting()
+    (entry,) = Outbox(folder_of(1) / "outbox").waiting()
 
     assert (entry.id, b"In the outbox" in entry.path.read_bytes()) == ("b" * 64, True)

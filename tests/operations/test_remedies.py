@@ -12,7 +12,7 @@ from deskinlet.keys import Keyring
 from deskinlet.mailboxes.readers import Readers
 from deskinlet.testing import ManualClock
 from deskinlet.transports.reader import Profile
-from tests.ledger.test_version_1 import load_version_1
+from tests.ledger.versions import load
 from tests.letters import SUPPORT
 from tests.rig import KEY, Rig
 
@@ -69,7 +69,7 @@ def test_asking_for_consent_tells_a_tenant_nothing_of_anothers_mailbox(rig, gmai
 def test_mailbox_of_the_first_version_is_told_whether_it_needs_its_service_account(
     database, database_url, gmail, delegated
 ):
-    load_version_1(database, database_url)
+    load(1, database, database_url)
     grant = {"service_account": gmail.service_account()} if delegated else {"refresh_token": "r" * 512}
     with closing(Rig("peewee", database_url, {}, ManualClock())) as old:
         sealed = Keyring([KEY]).seal(grant)
