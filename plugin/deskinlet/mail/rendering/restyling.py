@@ -5,12 +5,12 @@ from collections.abc import Callable
 from dataclasses import dataclass, replace
 from html import escape
 
-from deskinlet.mail.colors import BLACK, WHITE, Color, read_color, readable
-from deskinlet.mail.directions import direction, has_right_to_left, lean
-from deskinlet.mail.fitting import cell_text, fit
 from deskinlet.mail.markup import Tag, tokens, unescape
-from deskinlet.mail.styles import Sheet, Style, hides, pixels, write_style
-from deskinlet.mail.tidy import VOID, start_tag
+from deskinlet.mail.rendering.colors import BLACK, WHITE, Color, read_color, readable
+from deskinlet.mail.rendering.directions import direction, has_right_to_left, lean
+from deskinlet.mail.rendering.fitting import cell_text, fit
+from deskinlet.mail.rendering.styles import Sheet, Style, hides, pixels, write_style
+from deskinlet.mail.rendering.tidy import VOID, start_tag
 
 _BLOCKS = {"p", "div", "h1", "h2", "h3", "h4", "h5", "h6", "blockquote", "pre", "center", "address", "section"}
 _BLOCKS |= {"table", "caption", "td", "th", "ul", "ol", "li", "dl", "dt", "dd", "article", "header", "footer"}

@@ -5,7 +5,8 @@ from collections.abc import Set
 from dataclasses import dataclass, replace
 from itertools import dropwhile, pairwise, takewhile
 
-from deskinlet.mail import attributions, hints, subjects
+from deskinlet.mail import subjects
+from deskinlet.mail.quotes import attributions, hints
 
 # Nobody types this much; it is a log or an export, and is kept whole.
 _LONGEST_REPLY = 2**20

@@ -7,12 +7,12 @@ from urllib.parse import unquote
 
 import nh3
 
-from deskinlet.mail.directions import direction, has_right_to_left, lean
 from deskinlet.mail.html_text import html_to_text
 from deskinlet.mail.markup import unescape
-from deskinlet.mail.restyling import Page
-from deskinlet.mail.styles import Sheet, safe_style
-from deskinlet.mail.tidy import tidy
+from deskinlet.mail.rendering.directions import direction, has_right_to_left, lean
+from deskinlet.mail.rendering.restyling import Page
+from deskinlet.mail.rendering.styles import Sheet, safe_style
+from deskinlet.mail.rendering.tidy import tidy
 from deskinlet_hostapi import Attachment, InboundMessage
 
 _TAGS = (nh3.ALLOWED_TAGS | {"font", "tfoot", "big", "address", "section"}) - {"area", "bdo", "map", "rp"}

@@ -3,7 +3,7 @@
 import re
 from html import escape
 
-from deskinlet.mail.styles import Style, pixels
+from deskinlet.mail.rendering.styles import Style, pixels
 
 # Anything this narrow fits a phone. Were it allowed to shrink, the text in the next cell would squeeze it to nothing.
 _NARROW = 160
