@@ -248,8 +248,8 @@ def test_an_answer_waits_for_a_parent_that_came_before_the_clock_was_set_back(ri
     assert desk.conversations()[-1] == ["0-0", "0-1"]
 
 
-@pytest.mark.parametrize(("slow", "seconds"), [(True, 120), (False, 4)])
-def test_a_leap_of_the_clock_does_not_end_the_wait_for_an_unfetched_parent(rig, desk, clock, slow, seconds):
+@pytest.mark.parametrize("slow", [True, False])
+def test_a_leap_of_the_clock_does_not_end_the_wait_for_an_unfetched_parent(rig, desk, clock, slow):
     box, now = rig.gmail.mailbox(SUPPORT), clock.now()
     clock.advance(hours=-3 * slow)
     rig.connect()
@@ -258,11 +258,22 @@ def test_a_leap_of_the_clock_does_not_end_the_wait_for_an_unfetched_parent(rig, 
     rig.work()
 
     rig.work(hours=3)
-    rig.work_for(seconds)
+    rig.work_for(120, step=20)
     rig.gmail.heal()
-    rig.work_for(200, step=10)
+    rig.work_for(200, step=20)
 
     assert desk.conversations() == whole_threads(1, 2)
+
+
+def test_after_a_leap_the_wait_for_an_unfetched_parent_still_ends(rig, desk, box):
+    rig.gmail.fail("messages.get", "backend-error", message_id=box.receive(part(0, 0)), times=None)
+    box.receive(part(0, 1))
+    rig.work()
+    rig.work(hours=3)
+
+    rig.work_for(15 * 60, step=180)
+
+    assert desk.subjects() == ["0-1"]
 
 
 @on_every_database

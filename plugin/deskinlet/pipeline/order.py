@@ -11,11 +11,11 @@ from deskinlet.pipeline.threading import Thread
 LONGEST_WAIT = timedelta(minutes=14)  # So that it is over before the alert for waiting mail.
 LOOK_AGAIN = timedelta(seconds=10)
 GRACE = timedelta(seconds=20)  # For another source to make its last try.
-LAST_CHANCE = timedelta(minutes=1)
 
 
 class Order:
     def __init__(self, ledger: Ledger, clock: Clock) -> None:
+        self._claims = ledger.claims
         self._outages = ledger.outages
         self._sources = ledger.sources
         self._now = clock.now
@@ -27,20 +27,22 @@ class Order:
         if waits:
             # Of those due at once the oldest goes first, and after the clock was set back that may be the answer.
             return max(waits) + MILLISECOND * any(row.place < parent.place for parent in thread.waiting_parents)
-        wait = self._wait_of_orphan(row) if thread.orphan else None
-        return self._now() + wait if wait and self._parent_may_come(claim) else None
+        return self._wait_of_orphan(claim) if thread.orphan else None
+
+    def _wait_of_orphan(self, claim: Claim) -> datetime | None:
+        row, now = claim.row, self._now()
+        # If no worker ran, or the clock leapt, the earlier mail has had no chance either, so the wait begins anew.
+        slept = now - (row.due_at or now) > LONGEST_WAIT
+        if not ((slept or now < row.queued_at + LONGEST_WAIT) and self._parent_may_come(claim)):
+            return None
+        if slept:
+            self._claims.write(claim, {"queued_at": now})
+        return now + LOOK_AGAIN
 
     def _parent_may_come(self, claim: Claim) -> bool:
-        outages, source = self._outages, claim.source
-        return outages.follows_unread(claim.row, source) or outages.listing_fails(source, self._now() - LONGEST_WAIT)
-
-    def _wait_of_orphan(self, row: DeliveryRow) -> timedelta | None:
-        now = self._now()
-        # A slow clock may have queued it, but its provider has a clock of its own.
-        if now < row.queued_at + LONGEST_WAIT or row.received_at <= now < row.received_at + LONGEST_WAIT:
-            return LOOK_AGAIN
-        # If no worker ran, or the clock leapt, the earlier mail has had no chance either.
-        return LAST_CHANCE if now - (row.due_at or now) > LONGEST_WAIT else None
+        row, source = claim.row, claim.source
+        lately = min(row.received_at, self._now()) - LONGEST_WAIT
+        return self._outages.follows_unread(row, source) or self._outages.listing_fails(source, lately)
 
     def _wait_for(self, parent: DeliveryRow, claim: Claim) -> datetime | None:
         if parent.source_id != claim.source.id:
