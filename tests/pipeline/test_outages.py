@@ -204,6 +204,22 @@ def test_it_waits_also_when_an_older_mail_that_it_cites_would_place_it(rig, desk
     assert desk.conversations() == whole_threads(1, 3)
 
 
+def test_it_waits_also_when_a_later_copy_of_its_parent_has_been_read(rig, desk, box):
+    box.receive(part(0, 0))
+    parent = letter("0-1", author="0@example.org", id="0-1", cites=["0-0"], Date="1 Dec 2026 09:00 +0000")
+    box.hide(box.receive(parent), 20)
+    box.receive(letter("0-2", author="0@example.org", id="0-2", cites=["0-0", "0-1"]))
+    box.receive(parent)
+    desk.on["store_conversation"] = raising(ValueError(), ["0-1"])
+
+    rig.work()
+    rig.work(10)
+    desk.on.clear()
+    rig.work_for(90, step=10)
+
+    assert desk.conversations() == whole_threads(1, 3)
+
+
 def test_an_answer_to_the_desk_waits_for_no_strangers_mail_that_gmail_has_yet_to_hand_over(rig, desk, box):
     box.receive(part(0, 0))
     rig.work()

@@ -83,7 +83,8 @@ class Threader:
             named, basis = claim.row.conversation_id, "replay"
         else:
             named, basis = None, "new"
-        knows_parent = bool(parents) or any(map(looks_like_token, ids[:1]))
+        # A parent that still waits may be a later copy of one that is unread.
+        knows_parent = any(row.state != "accepted" for row in parents) or any(map(looks_like_token, ids[:1]))
         return Thread(
             suggested=Placement(named and self._redirects.follow(claim.source, named, _writers(mail)), basis=basis),
             named=named,
