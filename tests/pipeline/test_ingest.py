@@ -20,6 +20,16 @@ def ingest(rig, *paths, **options):
     return rig.json("ingest", *paths, "--source", "archive", **options)
 
 
+@pytest.mark.parametrize("name", ["2026.mbox", "Inbox"])
+def test_an_mbox_is_split_also_in_a_folder_that_is_named_like_a_maildirs(rig, desk, tmp_path, name):
+    (folder := tmp_path / "new").mkdir()
+    (folder / name).write_bytes(as_mbox())
+
+    ingest(rig, folder)
+
+    assert sorted(desk.subjects()) == ["One", "Three", "Two"]
+
+
 def test_the_id_is_the_hash_of_the_bytes_so_a_second_run_doubles_nothing(rig, desk, tmp_path):
     (path := tmp_path / "mail.eml").write_bytes(MAILS[0])
 

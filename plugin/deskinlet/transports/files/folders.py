@@ -18,7 +18,8 @@ _HEADER = re.compile(rb"(?:\A|[\r\n])(?:\xef\xbb\xbf)?[A-Za-z][\w-]*[ \t]*:")
 # Windows allows no colon in a file's name.
 _MAILDIR_FLAGS = re.compile(r"[:;!_]2,([A-Za-z]*)$")
 _DOTTED = re.compile(r"\.|inbox\.|\[[\w ]+\]\.", re.IGNORECASE)
-_FOLDER_SUFFIXES = (".mbox", ".mbx", ".sbd")
+_MBOX_SUFFIXES = (".mbox", ".mbx")
+_FOLDER_SUFFIXES = (*_MBOX_SUFFIXES, ".sbd")
 _OTHER_FORMATS = {
     b"\xd0\xcf\x11\xe0": "an Outlook .msg file; save it as .eml",
     b"!BDN": "an Outlook .pst file; export it as mbox",
@@ -72,7 +73,7 @@ def _mail_files(folder: Path, refuse: Callable[[str], None]) -> Iterator[Path]:
         in_maildir = Path(parent).resolve().name in ("cur", "new")
         for name in sorted(name for name in names if not name.startswith(".")):
             path = Path(parent, name)
-            if in_maildir or path.suffix.lower() in (".eml", ".mbox", ".mbx") or _is_unmarked_mbox(path):
+            if in_maildir or path.suffix.lower() in (".eml", *_MBOX_SUFFIXES) or _is_unmarked_mbox(path):
                 yield path
 
 
@@ -99,8 +100,7 @@ def _read_file(path: Path) -> Iterator[SavedMail]:
                 raise Unreadable(f"it is {what}.")
         if not _HEADER.search(opening):
             raise Unreadable("it has no mail headers.")
-        # A single mail may begin with a "From " line too, and enclose others that do.
-        if mbox.is_start(opening) and path.suffix.lower() != ".eml" and path.parent.name not in ("cur", "new"):
+        if mbox.is_start(opening) and not _is_named_as_one_mail(path, in_maildir):
             folders = _folders(parent / path.name)
             yield from (SavedMail(data, separator, folders) for separator, data in mbox.split(file, MAX_BYTES))
         elif os.fstat(file.fileno()).st_size > MAX_BYTES or len(data := file.read()) > MAX_BYTES:
@@ -109,6 +109,13 @@ def _read_file(path: Path) -> Iterator[SavedMail]:
             separator = data[:500].lstrip().splitlines()[0].decode("latin-1") if mbox.is_start(data[:500]) else ""
             flags = _MAILDIR_FLAGS.search(path.name) if in_maildir else None
             yield SavedMail(data, separator, _folders(parent.parent) if in_maildir else (), flags[1] if flags else "")
+
+
+def _is_named_as_one_mail(path: Path, in_maildir: bool) -> bool:
+    """Such a mail may begin with a "From " line too, and enclose others that do."""
+    # Anybody may keep an mbox in a folder called "new". In a Maildir, names begin with a time.
+    suffix = path.suffix.lower()
+    return suffix == ".eml" or (in_maildir and path.name[0].isdigit() and suffix not in _MBOX_SUFFIXES)
 
 
 def _folders(path: Path) -> tuple[str, ...]:
