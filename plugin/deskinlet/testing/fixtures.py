@@ -7,11 +7,11 @@ import pytest
 
 from deskinlet.inlet import Inlet
 from deskinlet.testing.clock import ManualClock
-from deskinlet.testing.gmail import GmailSimulator
 from deskinlet.testing.gmail.mailbox import Mailbox
 from deskinlet.testing.messages import MAILBOX
 from deskinlet.testing.microsoft import MicrosoftSimulator
 from deskinlet.testing.microsoft.mailbox import Mailbox as MicrosoftMailbox
+from deskinlet.testing.simulator import GmailSimulator
 
 
 @pytest.fixture

@@ -6,12 +6,13 @@ import re
 from dataclasses import dataclass
 from itertools import islice
 
+from deskinlet.testing.base import NotSimulated
 from deskinlet.testing.gmail.context import Context
 from deskinlet.testing.gmail.history import KINDS, Change, Record
 from deskinlet.testing.gmail.mailbox import Mailbox
 from deskinlet.testing.gmail.messages import milliseconds
 from deskinlet.testing.gmail.pubsub import TOPIC
-from deskinlet.testing.gmail.refusals import BAD_PAGE_TOKEN, NO_TOPIC, NOT_FOUND, NotSimulated, Refused, invalid
+from deskinlet.testing.gmail.refusals import BAD_PAGE_TOKEN, NO_TOPIC, NOT_FOUND, Refused, invalid
 from deskinlet.testing.gmail.search import Search
 from deskinlet.testing.server import Json, Reply, Request
 

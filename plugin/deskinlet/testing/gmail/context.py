@@ -1,10 +1,9 @@
 """What every part of one simulator shares: the clock, the quirks and a lock."""
 
-from dataclasses import dataclass, field
-from threading import RLock
+from dataclasses import dataclass
 from typing import Literal
 
-from deskinlet.clock import Clock
+from deskinlet.testing.base import Shared
 
 
 @dataclass(slots=True, kw_only=True)  # With slots a misspelt switch raises, rather than testing nothing.
@@ -53,8 +52,4 @@ class Quirks:
     gzip: bool = True  # From 4 KB.
 
 
-@dataclass
-class Context:
-    clock: Clock
-    quirks: Quirks = field(default_factory=Quirks)
-    lock: RLock = field(default_factory=RLock)
+Context = Shared[Quirks]

@@ -1,10 +1,9 @@
 """Faults by name, and which calls meet them."""
 
-import random
 from dataclasses import dataclass
 from datetime import timedelta
 
-from deskinlet.testing.faults import Fault, due
+from deskinlet.testing.faults import Fault, FaultPlan
 from deskinlet.testing.gmail import refusals
 from deskinlet.testing.gmail.mailbox import Mailbox
 from deskinlet.testing.gmail.quota import COSTS
@@ -51,21 +50,19 @@ class Call:
     message_id: str | None = None
 
 
-class Faults:
-    def __init__(self) -> None:
-        self.planned: list[Fault] = []
-        self.flaky_rate = 0.0
-        self.random = random.Random(0)
+class Faults(FaultPlan):
+    methods, names, transient = METHODS, NAMES, TRANSIENT
 
-    def plan(self, fault: Fault) -> None:
-        fault.check(METHODS, NAMES)
-        if fault.name in LOCKOUTS and fault.method not in COSTS:
+    def add(self, fault: Fault) -> None:
+        if fault.name in LOCKOUTS and fault.method in ("token", "certs"):
             raise ValueError(f"{fault.name} locks a mailbox out of Gmail, so it cannot apply to {fault.method}.")
-        self.planned.append(fault)
+        super().add(fault)
 
     def inject(self, call: Call) -> str | None:
         """Raise the refusal that is due for this call, or return the way in which its reply is to break."""
-        name = self._due(call)
+        name = self.due([call.method], call.mailbox, call.message_id)
+        if name is None and call.method in COSTS:
+            name = self.by_chance()
         if name is None or name in BREAKAGES:
             return name
         if call.mailbox and name in LOCKOUTS:
@@ -73,10 +70,3 @@ class Faults:
         if call.mailbox and name == "watch-clash":
             call.mailbox.watch.clashing = True
         raise Refused(REFUSALS[name])
-
-    def _due(self, call: Call) -> str | None:
-        if name := due(self.planned, [call.method], call.message_id, call.mailbox.answers_to if call.mailbox else None):
-            return name
-        if call.method in COSTS and self.random.random() < self.flaky_rate:
-            return self.random.choice(TRANSIENT)
-        return None

@@ -9,15 +9,16 @@ from werkzeug.exceptions import HTTPException
 from werkzeug.routing import Map, Rule
 
 from deskinlet.clock import Clock
+from deskinlet.testing.base import NotSimulated, Simulator
 from deskinlet.testing.gmail import refusals
 from deskinlet.testing.gmail.api import Api
-from deskinlet.testing.gmail.context import Context, Quirks
+from deskinlet.testing.gmail.context import Quirks
 from deskinlet.testing.gmail.faults import Call, Faults
 from deskinlet.testing.gmail.mailbox import Mailbox
 from deskinlet.testing.gmail.oauth import READONLY, OAuth
 from deskinlet.testing.gmail.pubsub import Subscription
 from deskinlet.testing.gmail.quota import COSTS
-from deskinlet.testing.gmail.refusals import ApiError, ErrorPage, NotSimulated, Refused
+from deskinlet.testing.gmail.refusals import ApiError, ErrorPage, Refused
 from deskinlet.testing.server import Reply, Request
 
 CONSENT_PATH, TOKEN_PATH, CERTS_PATH = "/o/oauth2/auth", "/token", "/oauth2/v1/certs"
@@ -47,32 +48,19 @@ READING_SCOPES = {READONLY, "https://www.googleapis.com/auth/gmail.modify", "htt
 CERTS_MAX_AGE = 21600
 
 
-class Gateway:
+class Gateway(Simulator[Quirks, Mailbox]):
     """Google's side: its mailboxes, and its answer to each request."""
 
-    def __init__(self, clock: Clock) -> None:
+    faults: Faults
+
+    def __init__(self, clock: Clock | None) -> None:
+        super().__init__(clock, Quirks())
         self.units_per_minute = 6000
         self.raw_cost = 60
-        self.latency = 0.0
-        # Given method, address and message id when a reply is ready but not yet sent. No lock is held.
-        self.on_call: Callable[[str, str | None, str | None], object] | None = None
         self.cert_fetches = 0
-        self.refused: list[str] = []  # "VERB /path" of each call that is not simulated.
-
-        self.context = Context(clock)
         self.faults = Faults()
         self.oauth = OAuth(self._find)
         self.subscription = Subscription(self.context)
-        self._mailboxes: list[Mailbox] = []
-        self._crashes: list[Exception] = []
-
-    @property
-    def quirks(self) -> Quirks:
-        return self.context.quirks
-
-    @quirks.setter
-    def quirks(self, quirks: Quirks) -> None:
-        self.context.quirks = quirks
 
     def mailbox(self, address: str) -> Mailbox:
         """The mailbox at an address, created if need be."""
@@ -104,7 +92,6 @@ class Gateway:
             self.refused.append(f"{request.verb} {request.path}")
             reply = refusals.invalid(f"The simulator does not serve {error}.").reply(self.quirks)
         except Exception as error:
-            # A client would retry the 500 and hide a failed assertion in `on_call`, so stop() raises it.
             self._crashes.append(error)
             reply = ErrorPage(500).reply(self.quirks)
         reply.gzip = self.quirks.gzip and "gzip" in request.headers.get("Accept-Encoding", "")
@@ -175,6 +162,3 @@ class Gateway:
             return Reply(status=302, headers={"Location": self.consent(f"?{urlencode(request.query.to_dict())}")})
         except ValueError as error:
             return Reply(f"<!DOCTYPE html><title>Error 400</title><p>{escape(str(error))}", 400)
-
-    def _find(self, address: str) -> Mailbox | None:
-        return next((mailbox for mailbox in self._mailboxes if mailbox.answers_to(address)), None)

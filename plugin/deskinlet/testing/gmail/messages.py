@@ -4,11 +4,12 @@ import re
 import secrets
 from bisect import bisect_left, insort
 from dataclasses import dataclass
-from datetime import UTC, datetime, timedelta
+from datetime import datetime, timedelta
 from email.utils import format_datetime
 from operator import attrgetter
 
-EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
+from deskinlet.clock import EPOCH
+
 END_OF_HEADERS = re.compile(rb"^\r?\n", re.MULTILINE)
 MESSAGE_ID_HEADER = re.compile(rb"^Message-ID[ \t]*:.*\n?(?:[ \t].*\n?)*", re.IGNORECASE | re.MULTILINE)
 

@@ -75,10 +75,6 @@ class Refused(Exception):
         self.refusal = refusal
 
 
-class NotSimulated(Exception):
-    """A call that Google might serve, but that a client which only reads mail has no reason to make."""
-
-
 def invalid(message: str) -> ApiError:
     return ApiError(400, "invalidArgument", message)
 

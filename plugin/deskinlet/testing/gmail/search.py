@@ -3,8 +3,8 @@
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
 
+from deskinlet.testing.base import NotSimulated
 from deskinlet.testing.gmail.messages import Message
-from deskinlet.testing.gmail.refusals import NotSimulated
 
 PLACES: dict[str, Callable[[Message], bool]] = {
     "scheduled": lambda message: message.scheduled,

@@ -3,8 +3,8 @@
 from collections.abc import Iterable
 from datetime import timedelta
 
+from deskinlet.clock import EPOCH
 from deskinlet.testing.gmail.context import Context
-from deskinlet.testing.gmail.messages import EPOCH
 from deskinlet.testing.gmail.refusals import WATCH_CLASH, Refused
 
 LIFETIME = timedelta(days=7)

@@ -5,12 +5,13 @@ import secrets
 from collections.abc import Sequence
 from urllib.parse import quote, urlencode
 
+from deskinlet.testing.base import NotSimulated
 from deskinlet.testing.microsoft import refusals
 from deskinlet.testing.microsoft.context import Context
 from deskinlet.testing.microsoft.delta import Delta
 from deskinlet.testing.microsoft.mailbox import Mailbox
 from deskinlet.testing.microsoft.query import Query, number
-from deskinlet.testing.microsoft.refusals import GraphError, NotSimulated, Refused, invalid
+from deskinlet.testing.microsoft.refusals import GraphError, Refused, invalid
 from deskinlet.testing.microsoft.store import RECOVERABLE, Folder, Message
 from deskinlet.testing.server import Json, Reply, Request
 

@@ -1,11 +1,10 @@
 """What every part of one simulator shares: the clock, the quirks and a lock."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from datetime import UTC, datetime
-from threading import RLock
 from typing import Literal
 
-from deskinlet.clock import Clock
+from deskinlet.testing.base import Shared
 
 DIRECTORY = "5d1ec700-0000-4000-8000-000000000001"
 CLIENT_ID = "c11e9700-0000-4000-8000-000000000002"
@@ -80,11 +79,7 @@ class Quirks:
     limited_token_has_role: bool = False  # After `limit_to`, a token still shows Mail.Read.
 
 
-@dataclass
-class Context:
-    clock: Clock
-    quirks: Quirks = field(default_factory=Quirks)
-    lock: RLock = field(default_factory=RLock)
+Context = Shared[Quirks]
 
 
 def stamp(moment: datetime) -> str:

@@ -1,10 +1,9 @@
 """Faults by name, and which calls meet them."""
 
-import random
 from dataclasses import dataclass
 from datetime import datetime, timedelta
 
-from deskinlet.testing.faults import Fault, due
+from deskinlet.testing.faults import Fault, FaultPlan
 from deskinlet.testing.microsoft import refusals, routes
 from deskinlet.testing.microsoft.account import Account
 from deskinlet.testing.microsoft.refusals import ErrorPage, GraphError, Refusal, Refused, SignInError
@@ -53,26 +52,21 @@ class Call:
     status: int | None = None
 
 
-class Faults:
-    def __init__(self) -> None:
-        self.planned: list[Fault] = []
-        self.flaky_rate = 0.0
-        self.random = random.Random(0)
+class Faults(FaultPlan):
+    methods, names, transient = METHODS, NAMES, TRANSIENT
 
-    def plan(self, fault: Fault) -> None:
-        fault.check(METHODS, NAMES)
+    def add(self, fault: Fault) -> None:
         if fault.name in THROTTLES and fault.method in (*routes.LOGIN, "subscriptions.list"):
             raise ValueError(f"{fault.name} is a mailbox's limit, so it cannot apply to {fault.method}.")
-        self.planned.append(fault)
+        super().add(fault)
 
     def inject(self, call: Call) -> str | None:
         """Raise the refusal that is due for this call, or return the way in which its reply is to break."""
         on_graph, mailbox = call.method in routes.GRAPH, call.mailbox
         methods = [call.method, ANY_GRAPH_CALL] if on_graph else [call.method]
-        planned = [fault for fault in self.planned if mailbox or fault.name not in THROTTLES]
-        name = due(planned, methods, call.message_id, mailbox.answers_to if mailbox else None)
-        if name is None and on_graph and self.random.random() < self.flaky_rate:
-            name = self.random.choice(TRANSIENT)
+        name = self.due(methods, mailbox, call.message_id, skip=() if mailbox else THROTTLES)
+        if name is None and on_graph:
+            name = self.by_chance()
         if name is None or name in BREAKAGES:
             return name
         if mailbox and name == "throttled":

@@ -7,15 +7,16 @@ from html import escape
 from urllib.parse import parse_qsl, urlencode, urlsplit
 
 from deskinlet.clock import Clock
+from deskinlet.testing.base import NotSimulated, Simulator
 from deskinlet.testing.microsoft import refusals, routes, subscriptions
 from deskinlet.testing.microsoft.account import Account, Kind
 from deskinlet.testing.microsoft.api import Api
-from deskinlet.testing.microsoft.context import CLIENT_ID, DIRECTORY, Context, Quirks
+from deskinlet.testing.microsoft.context import CLIENT_ID, DIRECTORY, Quirks
 from deskinlet.testing.microsoft.entra import ANY_TENANT, OPENID_SCOPES, Entra, Grant
 from deskinlet.testing.microsoft.faults import Call, Faults
 from deskinlet.testing.microsoft.mailbox import Mailbox
 from deskinlet.testing.microsoft.notifications import Notifications
-from deskinlet.testing.microsoft.refusals import ErrorPage, GraphError, NotSimulated, Refused, SignInError, invalid
+from deskinlet.testing.microsoft.refusals import ErrorPage, GraphError, Refused, SignInError, invalid
 from deskinlet.testing.microsoft.subscriptions import Subscriptions
 from deskinlet.testing.server import Reply, Request
 
@@ -33,32 +34,19 @@ READS = {
 Admit = Callable[[Request, Call, ExitStack], Callable[[], Reply]]
 
 
-class Gateway:
+class Gateway(Simulator[Quirks, Mailbox]):
     """Microsoft's side: one tenant's mailboxes, and the answer to each request."""
 
-    def __init__(self, clock: Clock) -> None:
+    faults: Faults
+
+    def __init__(self, clock: Clock | None) -> None:
+        super().__init__(clock, Quirks())
         self.requests_per_window = 10_000
         self.requests_at_once = 4
-        self.latency = 0.0
-        # Given method, address and message id when a reply is ready but not yet sent. No lock is held.
-        self.on_call: Callable[[str, str | None, str | None], object] | None = None
         self.log: list[Call] = []
-        self.refused: list[str] = []  # "VERB /path" of each call that would write, or is not simulated.
-
-        self.context = Context(clock)
         self.faults = Faults()
         self.entra = Entra(self.context)
         self.notifications = Notifications(self.context)
-        self._mailboxes: list[Mailbox] = []
-        self._crashes: list[Exception] = []
-
-    @property
-    def quirks(self) -> Quirks:
-        return self.context.quirks
-
-    @quirks.setter
-    def quirks(self, quirks: Quirks) -> None:
-        self.context.quirks = quirks
 
     def mailbox(self, address: str, kind: Kind = "user") -> Mailbox:
         """The mailbox at an address, created if need be."""
@@ -100,7 +88,6 @@ class Gateway:
                 if on_call := self.on_call:
                     on_call(call.method, call.mailbox.address if call.mailbox else None, call.message_id)
         except Exception as error:
-            # A client would retry the 500 and hide a failed assertion in `on_call`, so stop() raises it.
             self._crashes.append(error)
             reply = ErrorPage(500).reply(now)
         call.status = reply.status
@@ -204,6 +191,3 @@ class Gateway:
         inputs = "".join(f'<input type="hidden" name="{escape(n)}" value="{escape(v)}">' for n, v in fields)
         form = f'<form method="post" action="{escape(asked["redirect_uri"])}">{inputs}</form>'
         return Reply(f"<!DOCTYPE html><title>Signing in</title>{form}<script>document.forms[0].submit()</script>")
-
-    def _find(self, address: str) -> Mailbox | None:
-        return next((mailbox for mailbox in self._mailboxes if mailbox.answers_to(address)), None)

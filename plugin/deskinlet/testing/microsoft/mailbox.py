@@ -147,7 +147,7 @@ class Mailbox(Account):
         """Pause each subscription until it is renewed, remove it, or lose the pushes that wait for it."""
         with self._context.lock:
             for subscription in self.subscriptions:
-                self._notifications.befall(subscription, event, announce)
+                self._notifications.lifecycle(subscription, event, announce)
 
     def silence(self) -> None:
         """Today's subscriptions stay listed and can be renewed, but never push again."""
@@ -160,7 +160,7 @@ class Mailbox(Account):
             self.revocations += 1
             for subscription in self._notifications.live():
                 if subscription.user is self:
-                    self._notifications.befall(subscription, "subscriptionRemoved", announce)
+                    self._notifications.lifecycle(subscription, "subscriptionRemoved", announce)
 
     def _add(
         self,

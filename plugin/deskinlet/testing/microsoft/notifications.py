@@ -102,7 +102,7 @@ class Notifications:
             item = {"changeType": change.type, "resource": path, "resourceData": data | {"id": id}}
             self._queue(subscription, subscription.url, item, SLOW_DELAY * (slow > DELAYED_ABOVE))
 
-    def befall(self, subscription: Subscription, event: Event, announce: bool) -> None:
+    def lifecycle(self, subscription: Subscription, event: Event, announce: bool) -> None:
         match event:
             case "reauthorizationRequired":
                 subscription.paused = True

@@ -9,8 +9,9 @@ from email.utils import getaddresses
 from typing import Any
 
 from deskinlet.mail import received
+from deskinlet.testing.base import NotSimulated
 from deskinlet.testing.microsoft.context import stamp
-from deskinlet.testing.microsoft.refusals import NotSimulated, invalid
+from deskinlet.testing.microsoft.refusals import invalid
 from deskinlet.testing.microsoft.store import Message, opaque
 from deskinlet.testing.server import Json
 

@@ -50,10 +50,6 @@ class Refused(Exception):
         self.refusal = refusal
 
 
-class NotSimulated(Exception):
-    """A call that Microsoft might serve, but that a client which only reads mail has no reason to make."""
-
-
 def invalid(message: str, code: str = "BadRequest") -> Refused:
     return Refused(GraphError(400, code, message))
 

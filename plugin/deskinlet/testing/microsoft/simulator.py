@@ -1,4 +1,4 @@
-"""The simulator as a test or a demonstration drives it."""
+"""The Microsoft simulator, as a test or a demonstration drives it."""
 
 import secrets
 from collections.abc import Iterable
@@ -15,12 +15,11 @@ from werkzeug.test import Client
 
 from deskinlet.clock import Clock
 from deskinlet.testing import keys, tls
-from deskinlet.testing.faults import Fault
+from deskinlet.testing.base import NOT_RUNNING
 from deskinlet.testing.microsoft.context import CLIENT_ID, CLIENT_SECRET, DIRECTORY
 from deskinlet.testing.microsoft.entra import OPENID_SCOPES
 from deskinlet.testing.microsoft.faults import Faults
 from deskinlet.testing.microsoft.gateway import Gateway
-from deskinlet.testing.microsoft.mailbox import Mailbox
 from deskinlet.testing.microsoft.notifications import Push
 from deskinlet.testing.pusher import Answer, Loopback, Pusher
 from deskinlet.testing.server import Server
@@ -32,16 +31,10 @@ class MicrosoftSimulator(Gateway):
     directory, client_id, client_secret = DIRECTORY, CLIENT_ID, CLIENT_SECRET
 
     def __init__(self, clock: Clock | None = None) -> None:
-        super().__init__(clock or Clock())
+        super().__init__(clock)
         self._running = ExitStack()
         self._ca_file: Path | None = None
         self._pusher: Pusher | None = None
-
-    def __enter__(self) -> Self:
-        return self.start()
-
-    def __exit__(self, *exception: object) -> None:
-        self.stop()
 
     def start(self) -> Self:
         if self._ca_file is None:
@@ -52,14 +45,6 @@ class MicrosoftSimulator(Gateway):
             for server in servers:
                 self._running.callback(server.stop)
         return self
-
-    def stop(self) -> None:
-        """Close every connection, then raise the first exception that `on_call` raised, if any."""
-        self._running.close()
-        self._ca_file = self._pusher = None
-        crashes, self._crashes = self._crashes, []
-        if crashes:
-            raise crashes[0]
 
     @property
     def ca_file(self) -> str:
@@ -122,25 +107,6 @@ class MicrosoftSimulator(Gateway):
 
     # Faults
 
-    def fail(
-        self,
-        method: str,
-        fault: str,
-        *,
-        times: int | None = 1,
-        after: int = 0,
-        mailbox: Mailbox | str | None = None,
-        message_id: str | None = None,
-    ) -> None:
-        """Let `after` matching calls through, then fail `times` of them; with None, all until `heal`."""
-        address = mailbox.address if isinstance(mailbox, Mailbox) else mailbox
-        self.faults.plan(Fault(method, fault, times, after, address, message_id))
-
-    def flaky(self, rate: float, seed: int = 0) -> None:
-        """Give this share of Graph calls a fault that a retry gets past."""
-        self.faults.flaky_rate = rate
-        self.faults.random.seed(seed)
-
     def heal(self) -> None:
         """End planned faults and flakiness. A Retry-After that was already announced still stands."""
         self.faults = Faults()
@@ -173,9 +139,13 @@ class MicrosoftSimulator(Gateway):
         self.notifications.loss_rate = rate
         self.notifications.random.seed(seed)
 
+    def _close(self) -> None:
+        self._running.close()
+        self._ca_file = self._pusher = None
+
     def _require_running(self) -> None:
         if self._ca_file is None:
-            raise RuntimeError("The simulator is not running. Use it in a `with` block, or call start().")
+            raise RuntimeError(NOT_RUNNING)
 
 
 def _call(application: WSGIApplication, url: str, headers: dict[str, str], body: bytes) -> Answer:

@@ -6,6 +6,7 @@ import uuid
 from datetime import UTC, datetime, timedelta
 from typing import get_args
 
+from deskinlet.testing.base import NotSimulated
 from deskinlet.testing.microsoft import refusals
 from deskinlet.testing.microsoft.api import wants_immutable_ids
 from deskinlet.testing.microsoft.context import Context
@@ -13,7 +14,7 @@ from deskinlet.testing.microsoft.entra import Grant
 from deskinlet.testing.microsoft.mailbox import Mailbox
 from deskinlet.testing.microsoft.notifications import Notifications, Subscription
 from deskinlet.testing.microsoft.query import moment
-from deskinlet.testing.microsoft.refusals import GraphError, NotSimulated, Refused, invalid
+from deskinlet.testing.microsoft.refusals import GraphError, Refused, invalid
 from deskinlet.testing.microsoft.store import ChangeType
 from deskinlet.testing.server import Json, Reply, Request
 
