@@ -9,7 +9,7 @@ from typing import Protocol, TypeVar
 
 from deskinlet.ledger import Ledger
 from deskinlet.ledger.tables import MailboxRow
-from deskinlet.mailboxes.budget import Budget
+from deskinlet.mailboxes.budget import NoBudget
 from deskinlet.mailboxes.readers import Readers
 from deskinlet.mailboxes.refs import earliest_live
 from deskinlet.transports.reader import Account, Provider, Reader, Unreachable
@@ -30,8 +30,8 @@ def asking(ledger: Ledger, readers: Readers, mailbox: MailboxRow, timeout: float
             yield lambda question: readers.patiently(partial(question, reader))
         return
     # Nothing is booked or kept, since the host's connection belongs to the thread of the request.
-    unbooked = Budget(ledger.mailboxes, None, None, readers.clock)
-    account = Account(mailbox.address, readers.keys.unseal(mailbox.credentials or ""), earliest_live(mailbox), unbooked)
+    credentials = readers.keys.unseal(mailbox.credentials or "")
+    account = Account(mailbox.address, credentials, earliest_live(mailbox), NoBudget())
     with _briefly(readers.provider(kind), account, timeout) as ask:
         yield ask
 

@@ -19,16 +19,23 @@ class QuotaSpent(Exception):
         self.until = until
 
 
+class NoBudget:
+    """For a provider without a quota, or where nothing can be booked."""
+
+    def spend(self, units: int, *, background: bool = False) -> None:
+        pass
+
+
 class Budget:
-    def __init__(self, mailboxes: MailboxRows, mailbox: MailboxRow | None, quota: Quota | None, clock: Clock) -> None:
-        """Nothing is booked for a mailbox that is not connected yet."""
+    def __init__(self, mailboxes: MailboxRows, mailbox: MailboxRow, quota: Quota, clock: Clock) -> None:
         self._mailboxes = mailboxes
         self._mailbox = mailbox
         self._quota = quota
         self._clock = clock
 
     def spend(self, units: int, *, background: bool = False) -> None:
-        while (mailbox := self._mailbox) and (quota := self._quota):
+        mailbox, quota = self._mailbox, self._quota
+        while True:
             stored = mailbox.spent_units
             now, window = round(self._clock.now().timestamp(), 3), quota.seconds + LAG_SECONDS
             spent = [(at, cost) for at, cost in json.loads(stored) if abs(now - at) < window]

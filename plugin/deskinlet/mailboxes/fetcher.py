@@ -38,13 +38,17 @@ class Fetcher:
 
     def fetch_due(self, lowest_priority: int) -> bool:
         """Say whether everything due was tried before the slice ran out."""
-        while rows := self._claims.due_to_fetch(self._lease.source.id, lowest_priority, self._batch_size):
+        # One row more than a batch tells whether another query is needed.
+        while rows := self._claims.due_to_fetch(self._lease.source.id, lowest_priority, self._batch_size + 1):
             if self._time.over and self.counts.total():
                 return False
+            batch, fetched = list(takewhile(self._may_share, rows[: self._batch_size])), self.counts["fetched"]
             try:
-                self._attempt(self._take(list(takewhile(self._may_share, rows)) or rows[:1]))
+                self._attempt(self._take(batch or rows[:1]))
             except LostClaim:
                 return False
+            if self.counts["fetched"] - fetched == len(rows):
+                break
         return True
 
     def _may_share(self, row: DeliveryRow) -> bool:
@@ -62,14 +66,14 @@ class Fetcher:
         except LostClaim:
             raise
         except Exception as error:
-            mailboxs_trouble = isinstance(error, QuotaSpent | ProviderFault) and not isinstance(error, Unavailable)
+            hits_every_mail = isinstance(error, QuotaSpent | ProviderFault) and not isinstance(error, Unavailable)
             for claim in waiting.values():
-                if together or mailboxs_trouble:
+                if together or hits_every_mail:
                     self._claims.give_back(claim)
                     self._alone.add(claim.row.id)
                 else:
                     self._record_failure(claim, error)
-            if mailboxs_trouble or self._failures_in_a_row == FAILURES_IN_AN_OUTAGE:
+            if hits_every_mail or self._failures_in_a_row == FAILURES_IN_AN_OUTAGE:
                 raise
 
     def _fetch(self, waiting: dict[str, Claim]) -> None:

@@ -11,7 +11,7 @@ from deskinlet.clock import Clock
 from deskinlet.keys import Keyring, Undecryptable
 from deskinlet.ledger import Ledger
 from deskinlet.ledger.tables import MailboxRow
-from deskinlet.mailboxes.budget import Budget, QuotaSpent
+from deskinlet.mailboxes.budget import Budget, NoBudget, QuotaSpent
 from deskinlet.mailboxes.refs import INEXACT_START_SLACK, earliest_live
 from deskinlet.settings import Settings
 from deskinlet.transports.reader import (
@@ -44,10 +44,11 @@ class Readers:
             session = self.keys.unseal(mailbox.access_token) if mailbox.access_token else None
         except Undecryptable as error:
             raise Blocked(str(error)) from None
-        budget = Budget(self._mailboxes, mailbox, self.provider(kind).quota, self.clock)
+        provider = self.provider(kind)
+        budget = Budget(self._mailboxes, mailbox, provider.quota, self.clock) if provider.quota else NoBudget()
         account = Account(mailbox.address, deepcopy(credentials), earliest_live(mailbox), budget, deepcopy(session))
         try:
-            with closing(self.provider(kind).reader(account)) as reader:
+            with closing(provider.reader(account)) as reader:
                 yield reader
         finally:
             kept = {"credentials": self.keys.seal(account.credentials)} if account.credentials != credentials else {}
@@ -58,8 +59,8 @@ class Readers:
 
     def trial(self, kind: str, address: str, credentials: Credentials) -> AbstractContextManager[Reader]:
         """For credentials that no mailbox holds yet. The reader may change them."""
-        start, budget = self.clock.now() - INEXACT_START_SLACK, Budget(self._mailboxes, None, None, self.clock)
-        return closing(self.provider(kind).reader(Account(address, credentials, start, budget)))
+        account = Account(address, credentials, self.clock.now() - INEXACT_START_SLACK, NoBudget())
+        return closing(self.provider(kind).reader(account))
 
     def patiently(self, call: Callable[[], T]) -> T:
         """For commands, which can wait for quota and sit out a passing fault."""

@@ -79,14 +79,18 @@ class Reconcile:
             poll_at = self._mailbox.poll_at
             self._due_at = min(spent.until, poll_at) if poll_at > self._now() else spent.until
         except Revoked as fault:
-            return self._pause("needs-reconnect", str(fault))
+            self._pause("needs-reconnect", str(fault))
+            return
         except Pause as reason:
-            return self._pause(str(reason), None)
+            self._pause(str(reason), None)
+            return
         except LostLease:
             raise
         except Exception as error:
-            return self._back_off(error)
-        return self._write(**UNTROUBLED) if self._mailbox.error else None
+            self._back_off(error)
+            return
+        if self._mailbox.error:
+            self._write(**UNTROUBLED)
 
     def _work(self, reader: Reader) -> None:
         provider = self._readers.provider(self._lease.source.kind)
@@ -98,10 +102,9 @@ class Reconcile:
         if self._mailbox.audit_at <= self._now():
             self._open_audit()
         fetcher = Fetcher(self._ledger, reader, provider.batch_size, self._lease, self._time)
+        scanner = scan.Scanner(self._ledger, reader, provider.clock_error, self._lease, self._time)
         try:
-            self._read(
-                reader, fetcher, scan.Scanner(self._ledger, reader, provider.clock_error, self._lease, self._time)
-            )
+            self._read(reader, fetcher, scanner)
         finally:
             self._report |= fetcher.counts
 
@@ -118,8 +121,8 @@ class Reconcile:
             try:
                 self._walk(reader, fetcher)
             except CursorExpired:
-                return self._rebaseline(reader)
-            self._schedule_poll()
+                self._rebaseline(reader)
+                return
         if scans:
             self._fetch(fetcher, RETRY_PRIORITY)
             if not scanner.advance(scans):
@@ -128,22 +131,24 @@ class Reconcile:
         if not any(map(scanner.can_finish, scans)):
             renew_at = mailbox.renew_at if self._pushed else None
             self._due_at = min(filter(None, (mailbox.poll_at, mailbox.audit_at, renew_at, next_fetch_at)))
-        return None
 
     def _walk(self, reader: Reader, fetcher: Fetcher) -> None:
         """The cursor passes a page only once each of its mails has its bytes committed or a recorded failure."""
+        mailbox = self._mailbox
         self._fetch(fetcher, LIVE_PRIORITY)
-        if self._mailbox.next_cursor:
-            self._pass_page(self._mailbox.next_cursor)
+        if mailbox.next_cursor:
+            self._pass_page(mailbox.next_cursor)
         started_at = self._now()
-        for page in reader.changes(self._mailbox.cursor):
+        for page in reader.changes(mailbox.cursor):
             if page.added or page.moved:
                 if listed := record_changes(self._ledger, self._lease, page):
                     self._listed += listed
                     self._note_silence()
                 self._fetch(fetcher, LIVE_PRIORITY)
             if page.last:
-                return self._pass_page(page.cursor or self._mailbox.cursor, synced_through=started_at)
+                polled = {"synced_through": started_at, "served": mailbox.requests, "poll_at": self._next_poll_at()}
+                self._pass_page(page.cursor or mailbox.cursor, **polled)
+                return
             if page.cursor:
                 self._pass_page(page.cursor)
                 if self._time.over:
@@ -185,13 +190,11 @@ class Reconcile:
         self._ledger.mailboxes.change(mailbox.source_id, {"last_push_at": mailbox.last_push_at}, **silence)
         mailbox.update_from(silence)
 
-    def _schedule_poll(self) -> None:
+    def _next_poll_at(self) -> datetime:
         mailbox, now = self._mailbox, self._now()
         if mailbox.requests != mailbox.served and (mailbox.last_push_at or EPOCH) > now - POLL:
-            wait = SECOND_LOOK
-        else:
-            wait = POLL_WHILE_WATCHED if self._is_watched() and not mailbox.unpushed_since else POLL
-        self._write(served=mailbox.requests, poll_at=now + wait)
+            return now + SECOND_LOOK
+        return now + (POLL_WHILE_WATCHED if self._is_watched() and not mailbox.unpushed_since else POLL)
 
     def _follow_rename(self, reader: Reader) -> None:
         """Pushes name the account's current address, and its old one may be given to another account."""
