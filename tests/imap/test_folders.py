@@ -80,13 +80,16 @@ def test_a_mistyped_folder_is_refused(rig, unconnected, option):
         unconnected.connect(**{option: ["Privte"]})
 
 
-def test_a_skipped_folder_is_not_read_under_a_new_name(rig, desk, unconnected):
+@pytest.mark.parametrize("made_anew", [False, True])
+def test_a_skipped_folder_is_not_read_under_a_new_name(rig, desk, unconnected, made_anew):
     unconnected.account.create_folder("Private")
     unconnected.connect(skip_folders=["Private"])
     fill(unconnected, "Private")
     poll(rig)
 
     unconnected.account.rename_folder("Private", "Staff")
+    if made_anew:
+        unconnected.account.create_folder("Private")
     fill(unconnected, "INBOX", "Orders")
     for minutes in (1, 24 * 60, 30):  # The daily audit falls due.
         rig.work(minutes=minutes)
@@ -97,6 +100,22 @@ def test_a_skipped_folder_is_not_read_under_a_new_name(rig, desk, unconnected):
     unconnected.connect(skip_folders=["Staff"])
     poll(rig)
     assert (desk.subjects(), rig.problems()) == (["INBOX", "Orders"], [])
+
+
+def test_a_chosen_folder_that_is_renamed_raises_an_alert_and_its_mail_waits(rig, desk, unconnected):
+    unconnected.account.create_folder("Orders")
+    unconnected.connect(folders=["INBOX", "Orders"])
+
+    unconnected.account.rename_folder("Orders", "Sales")
+    fill(unconnected, "INBOX", "Sales")
+    for minutes in (1, 20):
+        rig.work(minutes=minutes)
+    assert (desk.subjects(), "mailbox-failing" in rig.problems()) == (["INBOX"], True)
+    assert "'Orders'" in rig.mailboxes.get(SUPPORT).error
+
+    unconnected.connect(folders=["INBOX", "Sales"])
+    poll(rig)
+    assert (desk.subjects(), rig.problems()) == (["INBOX", "Sales"], [])
 
 
 def test_what_the_desk_wrote_counts_as_sent_wherever_it_is_filed_unless_it_may_never_have_gone_out(

@@ -166,6 +166,15 @@ def test_connecting_again_leaves_pushes_working_and_disconnecting_ends_them(
     assert (box.subscriptions, len(other.subscriptions)) == ([], 1)
 
 
+def test_deleting_a_tenant_ends_its_subscription_and_no_other(rig, connect):
+    leaving, staying = connect(tenant="acme"), connect("billing@example.com", tenant="globex")
+    assert len(leaving.subscriptions) == 1
+
+    deletion = rig.inlet.tenants.delete("acme")
+
+    assert (leaving.subscriptions, len(staying.subscriptions), deletion.warnings) == ([], 1, ())
+
+
 def test_a_webhook_that_cannot_be_reached_is_named_and_tried_again(rig, desk, connect, arrives_by_push):
     rig.configure(microsoft_push_url=f"{PUSH_URL}/wrong")
     (box := connect()).receive(letter())

@@ -202,6 +202,26 @@ def test_a_large_folders_first_round_keeps_no_new_mail_waiting(rig, desk, micros
     assert (desk.subjects(), rounds[0] < 10, shared.calls["messages.value"]) == (["New"], True, 1)
 
 
+@pytest.mark.parametrize("seconds_to_list", [1, 40])
+def test_steady_inflow_keeps_no_mail_waiting_that_only_delta_shows(rig, desk, microsoft, box, seconds_to_list):
+    rescued = box.receive(letter("Rescued"), folder="junkemail")
+    rig.work(hours=3)
+    box.move(rescued, "inbox")
+
+    def one_more_mail(method, *_):
+        if method == "messages.value":
+            rig.clock.advance(4)  # The slice ends.
+        elif method == "messages.list" and box.calls["messages.value"] < 8:
+            rig.clock.advance(seconds_to_list)
+            box.receive(letter("New"))
+
+    microsoft.on_call = one_more_mail
+    box.receive(letter("New"))
+    poll(rig)
+
+    assert desk.subjects().index("Rescued") <= 2
+
+
 def test_our_own_sends_open_nothing_although_exchange_replaces_their_message_id(rig, desk, people, box):
     """Auxx-Ai/auxx-ai#1482"""
     box.receive(letter("Help", id="1"))

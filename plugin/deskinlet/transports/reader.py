@@ -8,8 +8,12 @@ from typing import Any, NamedTuple, Protocol, runtime_checkable
 
 from deskinlet.arrival import Arrival, Flag
 from deskinlet.errors import Fault
+from deskinlet.mail.limits import MAX_BYTES
 
 Credentials = dict[str, Any]
+
+# Only a new mailbox needs to know what is present, and its start is never further back.
+PRESENT_AT_MOST = timedelta(hours=2)
 
 
 class Filing(NamedTuple):
@@ -166,6 +170,9 @@ class Missing(Unavailable):
 
 class TooLarge(Unavailable):
     """The mail is past our limit, so asking again will not help."""
+
+    def __init__(self) -> None:
+        super().__init__(f"The mail is larger than {MAX_BYTES // 2**20} MB.")
 
 
 class Unreachable(ProviderFault):

@@ -17,7 +17,7 @@ from deskinlet.settings import Settings
 from deskinlet.transports.gmail.faults import CLIENT_REFUSALS, token_trouble
 from deskinlet.transports.gmail.grants import SCOPE, oauth_client
 from deskinlet.transports.gmail.ids import gmail_id
-from deskinlet.transports.gmail.reader import GmailReader, Service
+from deskinlet.transports.gmail.reader import Client, GmailReader
 from deskinlet.transports.reader import Account, Credentials, OpenReader, Quota
 
 
@@ -35,10 +35,10 @@ class Provider(PerThread):
         self._clock = clock
 
     def reader(self, account: Account) -> GmailReader:
-        service: Service | None = getattr(self._thread, "service", None)
-        if service is None or service.pid != os.getpid():
-            service = self._thread.service = Service(self._settings)
-        return GmailReader(service, account, self._settings, self._clock)
+        client: Client | None = getattr(self._thread, "client", None)
+        if client is None or client.pid != os.getpid():
+            client = self._thread.client = Client(self._settings)
+        return GmailReader(client, account, self._settings, self._clock)
 
     def is_entry(self, text: str) -> bool:
         return gmail_id(text) is not None

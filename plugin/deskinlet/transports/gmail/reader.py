@@ -38,7 +38,7 @@ NOT_SCHEDULED = frozenset({"INBOX", "SENT", "SPAM", "TRASH", "UNREAD"})
 ANY_RATIO = {"decode_limit_ratio": 0} if "decode_limit_ratio" in signature(httplib2.Http).parameters else {}
 
 
-class Service:
+class Client:
     """Google's client on one connection. httplib2 is safe neither between threads nor across a fork."""
 
     def __init__(self, settings: Settings) -> None:
@@ -52,14 +52,14 @@ class Service:
 
 
 class GmailReader:
-    def __init__(self, service: Service, account: Account, settings: Settings, clock: Clock) -> None:
-        self._service = service
+    def __init__(self, client: Client, account: Account, settings: Settings, clock: Clock) -> None:
+        self._client = client
         self._account = account
         self._settings = settings
         self._clock = clock
 
     def profile(self) -> Profile:
-        reply = self._call(self._service.users.getProfile(userId="me"), units=1)
+        reply = self._call(self._client.users.getProfile(userId="me"), units=1)
         return Profile(reply["emailAddress"].lower(), str(int(reply["historyId"])))
 
     def changes(self, cursor: str) -> Iterator[Changes]:
@@ -67,7 +67,7 @@ class GmailReader:
         asked = {"startHistoryId": cursor, "historyTypes": ["messageAdded", "labelAdded", "labelRemoved"]}
         while True:
             try:
-                reply = self._call(self._service.history.list(userId="me", maxResults=PAGE_SIZE, **asked), units=2)
+                reply = self._call(self._client.history.list(userId="me", maxResults=PAGE_SIZE, **asked), units=2)
             except Missing:
                 raise CursorExpired("Gmail's history no longer reaches back to our cursor.") from None
             yield history.read_page(reply, cursor)
@@ -77,9 +77,8 @@ class GmailReader:
 
     def search(self, since: datetime, until: datetime | None, page: str | None, *, spam: bool = True) -> Listing:
         # Gmail searches by whole seconds, and does not say whether the bounds count, so this errs on the wide side.
-        period = f"after:{max(floor(since.timestamp()) - 1, 1)}" + (
-            f" before:{ceil(until.timestamp())}" if until else ""
-        )
+        period = f"after:{max(floor(since.timestamp()) - 1, 1)}"
+        period += f" before:{ceil(until.timestamp())}" if until else ""
         try:
             ids, following = self._list(f"{period} -in:drafts -in:chats -in:scheduled", page, spam)
         except faults.BadRequest as refusal:
@@ -88,7 +87,7 @@ class GmailReader:
 
     def fetch(self, refs: Sequence[Ref], *, background: bool) -> Iterator[Fetched]:
         for ref in refs:
-            request = self._service.messages.get(userId="me", id=ref.id, format="raw")
+            request = self._client.messages.get(userId="me", id=ref.id, format="raw")
             reply = self._call(request, units=self._settings.gmail_fetch_units, background=background)
             data, filed = urlsafe_b64decode(reply.pop("raw", "") + "=="), filing(reply.get("labelIds", ()))
             if not data and reply.get("sizeEstimate") != 0:
@@ -99,7 +98,7 @@ class GmailReader:
 
     def watch(self) -> datetime:
         """The reply's historyId must never become the cursor."""
-        request = self._service.users.watch(userId="me", body={"topicName": self._settings.push_topic})
+        request = self._client.users.watch(userId="me", body={"topicName": self._settings.push_topic})
         try:
             return _moment(self._call(request, units=100)["expiration"])
         except faults.WatchClash:
@@ -111,7 +110,7 @@ class GmailReader:
             raise
 
     def unwatch(self) -> None:
-        request = self._service.users.stop(userId="me")
+        request = self._client.users.stop(userId="me")
         request.postproc = lambda response, content: {}
         self._call(request, units=50)
 
@@ -145,19 +144,19 @@ class GmailReader:
         return id in ids
 
     def _list(self, query: str, page: str | None, spam: bool) -> tuple[list[str], str | None]:
-        request = self._service.messages.list(
+        request = self._client.messages.list(
             userId="me", q=query, pageToken=page, maxResults=PAGE_SIZE, includeSpamTrash=spam
         )
         reply = self._call(request, units=5)
         return list(dict.fromkeys(each["id"] for each in reply.get("messages", ()))), reply.get("nextPageToken")
 
     def _call(self, request: Any, *, units: int, background: bool = False) -> dict[str, Any]:
-        token = access_token(self._account, self._settings, self._service.http)
+        token = access_token(self._account, self._settings, self._client.http)
         self._account.budget.spend(units, background=background)
         try:
             return self._send(request, token)
         except faults.Unauthorized:
-            return self._send(request, access_token(self._account, self._settings, self._service.http, fresh=True))
+            return self._send(request, access_token(self._account, self._settings, self._client.http, fresh=True))
 
     def _send(self, request: Any, token: str) -> dict[str, Any]:
         request.headers["authorization"] = f"Bearer {token}"
@@ -167,7 +166,7 @@ class GmailReader:
             now = self._clock.now()
             raise faults.api_fault(error.resp.status, error.content, error.resp.get("retry-after", ""), now) from None
         except Exception as error:
-            self._service.http.close()  # Or a late reply would be taken for the next call's.
+            self._client.http.close()  # Or a late reply would be taken for the next call's.
             raise Unavailable(f"The call to Gmail failed with {type(error).__name__}.") from error
         if not isinstance(reply, dict):
             raise Unavailable("Gmail's reply was not JSON.")

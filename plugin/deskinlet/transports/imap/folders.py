@@ -45,6 +45,8 @@ class Folders(NamedTuple):
     absent: list[str]
     """Those that the operator chose, and the server does not list."""
     absent_skipped: list[str]
+    skipped: list[str]
+    """Those that the operator named, as the server spells them."""
 
 
 def readable(name: str) -> str:
@@ -68,8 +70,12 @@ def list_folders(session: Session, login: Login) -> Folders:
     # Of a mail that lies in several folders, the first sighting counts.
     read.sort(key=lambda folder: (folder.flag != "sent", folder.flag != "inbox", folder.name))
     known = _folded(readable(name) for folder in tree.listed.values() for name in _path(folder))
-    absent = ([name for name in names if name.casefold() not in known] for names in (login.folders, login.skip_folders))
-    return Folders([folder for folder in read if folder.flag != "draft"], *absent)
+    return Folders(
+        read=[folder for folder in read if folder.flag != "draft"],
+        absent=[name for name in login.folders if name.casefold() not in known],
+        absent_skipped=[name for name in login.skip_folders if name.casefold() not in known],
+        skipped=[name for name in tree.listed if readable(name).casefold() in skipped],
+    )
 
 
 class _Tree:

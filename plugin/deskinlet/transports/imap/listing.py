@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Iterator
 from datetime import UTC, datetime, timedelta
 from itertools import islice
+from typing import TypeVar
 
 from imapclient.datetime_util import format_criteria_date
 
@@ -18,6 +19,7 @@ PAGE_SIZE = 500
 BYTES_AT_ONCE = 4 * 2**20
 BREAKS_IN_AN_OUTAGE = 3
 DAY = timedelta(days=1)
+Key = TypeVar("Key")
 
 
 def period(since: datetime, until: datetime | None = None) -> str:
@@ -77,7 +79,7 @@ class Lister:
         answers = self._session.fetch(folder.name, validity, uids, identity.ITEMS)
         sizes = {uid: identity.long_text_size(items) for uid, items in answers.items()}
         found = {}
-        for portion in _portions(sizes):
+        for portion in portions(sizes):
             long = [uid for uid in portion if sizes[uid]]
             more = self._session.fetch(folder.name, validity, long, [identity.LONG_TEXT]) if long else {}
             for uid in portion:
@@ -86,13 +88,15 @@ class Lister:
         return found
 
 
-def _portions(sizes: dict[int, int]) -> Iterator[list[int]]:
-    portion: list[int] = []
+def portions(sizes: dict[Key, int]) -> Iterator[list[Key]]:
+    """A server's answer is held whole, so each is kept small."""
+    portion: list[Key] = []
     total = 0
-    for uid, size in sizes.items():
-        if total + size > BYTES_AT_ONCE:
+    for key, size in sizes.items():
+        if portion and total + size > BYTES_AT_ONCE:
             yield portion
             portion, total = [], 0
-        portion.append(uid)
+        portion.append(key)
         total += size
-    yield portion
+    if portion:
+        yield portion

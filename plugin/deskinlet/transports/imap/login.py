@@ -23,6 +23,8 @@ class Login:
     folders: list[str]
     skip_folders: list[str]
     allow_private: bool
+    skipped_validities: dict[str, str] | None = None
+    """Of the skipped folders, as they were when the mailbox was connected."""
 
     @classmethod
     def of(

@@ -2,8 +2,9 @@
 
 import json
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
-from datetime import datetime, timedelta
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import suppress
+from datetime import datetime
 from itertools import islice
 
 from deskinlet.arrival import SPAM_FLAGS, Arrival
@@ -11,14 +12,14 @@ from deskinlet.clock import Clock
 from deskinlet.mail.limits import MAX_BYTES
 from deskinlet.transports.imap import listing
 from deskinlet.transports.imap.faults import Broken
-from deskinlet.transports.imap.folders import Folder, Folders, list_folders
+from deskinlet.transports.imap.folders import Folder, Folders, list_folders, readable
 from deskinlet.transports.imap.identity import Place, Sighting, is_stand_in
 from deskinlet.transports.imap.listing import BYTES_AT_ONCE, PAGE_SIZE, Lister
 from deskinlet.transports.imap.login import Login
 from deskinlet.transports.imap.session import Renumbered, Session, Status
-from deskinlet.transports.imap.sockets import TOO_LARGE
 from deskinlet.transports.imap.walk import REACH_BEFORE_START, Position, Walk, known_to, write_cursor
 from deskinlet.transports.reader import (
+    PRESENT_AT_MOST,
     Account,
     Blocked,
     Changes,
@@ -30,9 +31,6 @@ from deskinlet.transports.reader import (
     TooLarge,
     Unavailable,
 )
-
-# Only a new mailbox needs to know what is present, and its start is never further back.
-PRESENT_AT_MOST = timedelta(hours=2)
 
 
 class ImapReader:
@@ -47,6 +45,8 @@ class ImapReader:
         folders = self._folders()
         if absent := [*folders.absent, *folders.absent_skipped]:
             raise Blocked(_not_listed(absent[0]))
+        if self._login.skipped_validities is None:
+            self._account.credentials["skipped_validities"] = self._validities(folders.skipped)
         since = max(self._account.start, self._clock.now() - PRESENT_AT_MOST)
         positions, present = {}, list[Ref]()
         for folder in folders.read:
@@ -60,10 +60,12 @@ class ImapReader:
         """The cursor never expires: a folder that it does not fit is listed again, and ids tell what is new."""
         folders = self._folders()
         # A skipped folder that is gone may have been renamed, and then any new folder may be that one.
-        read = known_to(cursor, folders.read) if folders.absent_skipped else folders.read
+        gone = self._skipped_and_gone(folders)
+        read = known_to(cursor, folders.read) if gone else folders.read
         walk = Walk(self._session, self._lister, read, cursor, self._account.start)
         yield from walk.pages()
-        _require_skipped(folders)
+        if gone:
+            raise _skipped_is_gone(gone[0])
         if folders.absent:
             raise Unavailable(_not_listed(folders.absent[0]))
         if not walk.unreadable:
@@ -75,7 +77,8 @@ class ImapReader:
     def search(self, since: datetime, until: datetime | None, page: str | None, *, spam: bool = True) -> Listing:
         done, (name, validity, above) = json.loads(page or '[[], ["", "", 0]]')
         listed = self._folders()
-        _require_skipped(listed)
+        if gone := self._skipped_and_gone(listed):
+            raise _skipped_is_gone(gone[0])
         folders = [each for each in listed.read if each.name not in done]
         refs: list[Ref] = []
         room = PAGE_SIZE
@@ -92,14 +95,18 @@ class ImapReader:
         return Listing(refs, None)
 
     def fetch(self, refs: Sequence[Ref], *, background: bool) -> Iterator[Fetched]:
-        for places in _portions(refs):
-            found, left = self._download(places)
+        places = {ref.id: Place.of(ref) for ref in refs}
+        sizes = {id: place.size or BYTES_AT_ONCE for id, place in places.items() if place.size <= MAX_BYTES}
+        if len(refs) == 1 and not sizes:
+            raise TooLarge
+        for ids in listing.portions(sizes):
+            found, left = self._download({id: places[id] for id in ids})
             if left:
                 elsewhere = self._look_for({id: places[id] for id in left})
                 if not elsewhere and len(refs) == 1:
                     raise Missing("The mail is no longer in the mailbox.")
                 found |= self._download(elsewhere)[0]
-            yield from (found.pop(id) for id in places if id in found)
+            yield from (found.pop(id) for id in ids if id in found)
 
     def around_the_start(self) -> Iterator[Sighting]:
         """All that a poller may have taken, and that we may take too."""
@@ -119,6 +126,19 @@ class ImapReader:
     def _folders(self) -> Folders:
         self._session.refresh()
         return list_folders(self._session, self._login)
+
+    def _skipped_and_gone(self, folders: Folders) -> list[str]:
+        """Also where a new folder has taken the name, which only its UIDVALIDITY tells."""
+        then = self._login.skipped_validities or {}
+        replaced = [readable(name) for name, now in self._validities(then).items() if now != then[name]]
+        return folders.absent_skipped + replaced
+
+    def _validities(self, names: Iterable[str]) -> dict[str, str]:
+        validities = {}
+        for name in names:
+            with suppress(Unavailable):  # A folder may be skipped because it cannot be read.
+                validities[name] = self._session.status(name).validity
+        return validities
 
     def _status(self, folder: Folder) -> Status:
         try:
@@ -173,25 +193,6 @@ class ImapReader:
         return found
 
 
-def _portions(refs: Sequence[Ref]) -> Iterator[dict[str, Place]]:
-    """A server's answer is held whole, so each is kept small."""
-    portion: dict[str, Place] = {}
-    size = 0
-    for ref in refs:
-        place = Place.of(ref)
-        if place.size > MAX_BYTES:
-            if len(refs) == 1:
-                raise TooLarge(TOO_LARGE)
-            continue
-        if portion and size + place.size > BYTES_AT_ONCE:
-            yield portion
-            portion, size = {}, 0
-        portion[ref.id] = place
-        size += place.size or BYTES_AT_ONCE
-    if portion:
-        yield portion
-
-
 def _is_mail_of(mail: Sighting, since: datetime, until: datetime | None = None) -> bool:
     return mail.place.flag != "draft" and listing.is_within(mail, since, until)
 
@@ -200,12 +201,11 @@ def _unreadable(folder: Folder) -> Unavailable:
     return Unavailable(f"The folder {folder.label[:100]!r} cannot be read. Mend it, or connect with --skip-folder.")
 
 
-def _require_skipped(folders: Folders) -> None:
-    if folders.absent_skipped:
-        raise Unavailable(
-            f"The skipped folder {folders.absent_skipped[0][:100]!r} is gone, so no new folder is read. "
-            "Connect again, with its new name or without it."
-        )
+def _skipped_is_gone(name: str) -> Unavailable:
+    return Unavailable(
+        f"The skipped folder {name[:100]!r} is gone or was made anew, so no new folder is read. "
+        "Connect again, with the names that are to be skipped now."
+    )
 
 
 def _not_listed(name: str) -> str:

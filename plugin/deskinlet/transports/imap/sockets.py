@@ -13,7 +13,6 @@ from deskinlet.mail.limits import MAX_BYTES
 from deskinlet.transports.imap.login import Login
 from deskinlet.transports.reader import Blocked, TooLarge
 
-TOO_LARGE = f"The mail is larger than {MAX_BYTES // 2**20} MB."
 _ENDING_IN_IPV4 = [ip_network(each) for each in ("::/96", "::ffff:0:0/96", "64:ff9b::/96")]
 
 
@@ -52,7 +51,7 @@ class _Transport(imaplib.IMAP4):
 
     def read(self, size: int) -> bytes:
         if size > MAX_BYTES:
-            raise TooLarge(TOO_LARGE)
+            raise TooLarge
         return super().read(size)
 
 

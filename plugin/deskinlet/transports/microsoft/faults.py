@@ -7,7 +7,7 @@ from typing import Any
 
 import requests
 
-from deskinlet.transports.microsoft.hosts import json_of
+from deskinlet.transports.microsoft.endpoints import json_of
 from deskinlet.transports.reader import (
     Blocked,
     CursorExpired,

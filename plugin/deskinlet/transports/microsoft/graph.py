@@ -12,7 +12,7 @@ import requests
 from deskinlet.clock import Clock
 from deskinlet.mail.limits import MAX_BYTES
 from deskinlet.transports.microsoft import faults
-from deskinlet.transports.microsoft.hosts import Host, json_of
+from deskinlet.transports.microsoft.endpoints import Endpoint, json_of
 from deskinlet.transports.microsoft.sign_in import SignIn, is_by_consent
 from deskinlet.transports.reader import Account, TooLarge, Unavailable
 
@@ -25,12 +25,12 @@ CHUNK_BYTES = 2**16
 
 
 class Graph:
-    def __init__(self, host: Host, sign_in: SignIn, account: Account, clock: Clock) -> None:
+    def __init__(self, endpoint: Endpoint, sign_in: SignIn, account: Account, clock: Clock) -> None:
         account.session = account.session or {}
         self.session: Json = account.session
         self.by_consent = is_by_consent(account.credentials)
         self.user = f"/users/{quote(account.address, safe='@')}"
-        self._host = host
+        self._endpoint = endpoint
         self._sign_in = sign_in
         self._account = account
         self._clock = clock
@@ -58,7 +58,7 @@ class Graph:
         with self._request("GET", url, IMMUTABLE_IDS, background=background, stream=True) as response:
             for chunk in response.iter_content(CHUNK_BYTES):  # No length is announced.
                 if data.tell() + len(chunk) > MAX_BYTES:
-                    raise TooLarge(f"The mail is larger than {MAX_BYTES // 2**20} MB.")
+                    raise TooLarge
                 data.write(chunk)
             if not data.tell() or response.headers.get("Content-Type", "").startswith("text/html"):
                 raise Unavailable("Microsoft's reply held no mail.")
@@ -82,7 +82,7 @@ class Graph:
     ) -> requests.Response:
         headers = {"Authorization": f"Bearer {self._token()}", "Prefer": prefer}
         self._account.budget.spend(1, background=background)
-        response = self._host.request(verb, url, headers=headers, **options)
+        response = self._endpoint.request(verb, url, headers=headers, **options)
         if response.status_code in (200, 201, 204):
             return response
         if response.status_code in (401, 403):

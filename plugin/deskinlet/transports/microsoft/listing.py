@@ -3,10 +3,10 @@
 from datetime import datetime, timedelta
 from typing import NamedTuple
 
+from deskinlet.transports.microsoft.endpoints import without_host
 from deskinlet.transports.microsoft.faults import BadRequest
 from deskinlet.transports.microsoft.folders import PROPERTIES
 from deskinlet.transports.microsoft.graph import Graph, Json, moment, stamp
-from deskinlet.transports.microsoft.hosts import without_host
 from deskinlet.transports.reader import CursorExpired, Missing
 
 PAGE_SIZE = 500
@@ -19,12 +19,14 @@ class Position(NamedTuple):
 
 
 def list_page(
-    graph: Graph, at: Position, until: datetime | None = None, folder: str | None = None
+    graph: Graph, at: Position, until: datetime | None = None, folder: str | None = None, began: str | None = None
 ) -> tuple[list[Json], Position | None]:
     """Each page begins at the second in which the last one ended.
 
     Graph's own links count messages off, so a deletion between two pages hides one, and at times a link is left out
     while mail remains. They serve only where a page does not get past its first second.
+
+    With `began`, the listing ends once it has passed that time. Under steady inflow it would otherwise never end.
     """
     period = f"receivedDateTime ge {at.since}"
     period += f" and receivedDateTime lt {stamp(until + ALMOST_A_SECOND)}" if until else ""
@@ -35,7 +37,8 @@ def list_page(
     except (BadRequest, Missing) as fault:
         raise CursorExpired(str(fault)) if at.link else fault from None
     times = [stamp(time) for entry in entries if (time := moment(entry.get("receivedDateTime")))]
-    if len(times) == len(entries) > 0 and times == sorted(times) and times[-1] > at.since:
-        return entries, Position(times[-1])
-    link = reply.get("@odata.nextLink")
+    link, in_order = reply.get("@odata.nextLink"), len(times) == len(entries) > 0 and times == sorted(times)
+    if in_order and times[-1] > at.since:
+        caught_up = began and times[-1] > began and not link
+        return entries, None if caught_up else Position(times[-1])
     return entries, Position(at.since, without_host(link)) if link else None

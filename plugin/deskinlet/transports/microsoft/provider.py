@@ -6,8 +6,8 @@ from datetime import timedelta
 from deskinlet.clock import Clock
 from deskinlet.database import PerThread
 from deskinlet.settings import Settings
+from deskinlet.transports.microsoft.endpoints import Endpoint
 from deskinlet.transports.microsoft.graph import Graph
-from deskinlet.transports.microsoft.hosts import Host
 from deskinlet.transports.microsoft.pushes import ClientStates
 from deskinlet.transports.microsoft.reader import MicrosoftReader
 from deskinlet.transports.microsoft.sign_in import SignIn
@@ -29,7 +29,7 @@ class Provider(PerThread):
         self._client_states = ClientStates(settings)
 
     def reader(self, account: Account) -> MicrosoftReader:
-        graph = Graph(self._host(self._settings.microsoft_api_url), self._sign_in(), account, self._clock)
+        graph = Graph(self._endpoint(self._settings.microsoft_api_url), self._sign_in(), account, self._clock)
         subscription = Subscription(graph, self._settings.microsoft_push_url, self._client_states.of(account.address))
         return MicrosoftReader(graph, subscription, account, self._clock)
 
@@ -40,11 +40,11 @@ class Provider(PerThread):
         return self._sign_in().redeem(answer, redirect_uri, verifier)
 
     def _sign_in(self) -> SignIn:
-        return SignIn(self._host(self._settings.microsoft_login_url), self._settings, self._clock)
+        return SignIn(self._endpoint(self._settings.microsoft_login_url), self._settings, self._clock)
 
-    def _host(self, origin: str) -> Host:
+    def _endpoint(self, origin: str) -> Endpoint:
         """Connections are safe neither between threads nor across a fork."""
-        hosts: dict[tuple[int, str], Host] = vars(self._thread).setdefault("hosts", {})
-        if (key := (os.getpid(), origin)) not in hosts:
-            hosts[key] = Host(origin)
-        return hosts[key]
+        endpoints: dict[tuple[int, str], Endpoint] = vars(self._thread).setdefault("endpoints", {})
+        if (key := (os.getpid(), origin)) not in endpoints:
+            endpoints[key] = Endpoint(origin)
+        return endpoints[key]

@@ -3,7 +3,7 @@
 import json
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
-from datetime import datetime, timedelta
+from datetime import datetime
 
 from deskinlet.arrival import SPAM_FLAGS, Arrival
 from deskinlet.clock import Clock
@@ -15,6 +15,7 @@ from deskinlet.transports.microsoft.sent import filing_of
 from deskinlet.transports.microsoft.subscriptions import Subscription
 from deskinlet.transports.microsoft.walk import Cursor, Walk
 from deskinlet.transports.reader import (
+    PRESENT_AT_MOST,
     Account,
     Changes,
     CursorExpired,
@@ -26,8 +27,6 @@ from deskinlet.transports.reader import (
     Unavailable,
 )
 
-# A new mailbox starts within this time. Of one that has run for longer, nobody asks what is present.
-PRESENT = timedelta(hours=2)
 MAILS_TO_COMPARE = 3
 WHOLE, REST = "whole", "rest"
 
@@ -44,7 +43,7 @@ class MicrosoftReader:
         """Mail.Read may not ask the directory who this is, so the address is taken as it was given."""
         now, start = self._clock.now(), self._account.start
         self.folders.look_up(INBOX)
-        since = min(max(start, now - PRESENT), now)
+        since = min(max(start, now - PRESENT_AT_MOST), now)
         present: list[Ref] = []
         page = "" if since == start else None
         while page is not None:

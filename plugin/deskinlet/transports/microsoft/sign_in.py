@@ -16,8 +16,8 @@ from cryptography.hazmat.primitives.serialization import load_pem_private_key
 from deskinlet.clock import Clock
 from deskinlet.errors import DeskinletError
 from deskinlet.settings import Settings
+from deskinlet.transports.microsoft.endpoints import Endpoint, json_of
 from deskinlet.transports.microsoft.faults import sign_in_fault, token_fault
-from deskinlet.transports.microsoft.hosts import Host, json_of
 from deskinlet.transports.reader import Blocked, Credentials, ProviderFault, Revoked, Unreachable
 
 ANY_DIRECTORY = "organizations"
@@ -32,8 +32,8 @@ def is_by_consent(credentials: Credentials) -> bool:
 
 
 class SignIn:
-    def __init__(self, host: Host, settings: Settings, clock: Clock) -> None:
-        self._host = host
+    def __init__(self, endpoint: Endpoint, settings: Settings, clock: Clock) -> None:
+        self._endpoint = endpoint
         self._settings = settings
         self._clock = clock
 
@@ -62,7 +62,7 @@ class SignIn:
             "code_challenge_method": "S256",
             "login_hint": address,
         }
-        return f"{self._host.origin}/{ANY_DIRECTORY}/oauth2/v2.0/authorize?{urlencode(asked)}"
+        return f"{self._endpoint.origin}/{ANY_DIRECTORY}/oauth2/v2.0/authorize?{urlencode(asked)}"
 
     def redeem(self, answer: dict[str, str], redirect_uri: str, verifier: str) -> Credentials:
         if not answer.get("code"):
@@ -92,8 +92,8 @@ class SignIn:
             client = msal.ConfidentialClientApplication(
                 self._settings.microsoft_client_id,
                 self._client_credential(),
-                authority=f"{self._host.origin}/{directory or ANY_DIRECTORY}",
-                http_client=_HttpClient(self._host, self._clock, by_consent=directory is None),
+                authority=f"{self._endpoint.origin}/{directory or ANY_DIRECTORY}",
+                http_client=_HttpClient(self._endpoint, self._clock, by_consent=directory is None),
                 instance_discovery=False,
                 azure_region=False,
             )
@@ -124,13 +124,13 @@ class SignIn:
 class _HttpClient:
     """What msal calls through. It raises refusals itself, since msal drops their status and Retry-After."""
 
-    def __init__(self, host: Host, clock: Clock, *, by_consent: bool) -> None:
-        self._host = host
+    def __init__(self, endpoint: Endpoint, clock: Clock, *, by_consent: bool) -> None:
+        self._endpoint = endpoint
         self._clock = clock
         self._by_consent = by_consent
 
     def _request(self, verb: str, url: str, **options: Any) -> requests.Response:
-        response = self._host.request(verb, url, **options)
+        response = self._endpoint.request(verb, url, **options)
         if response.status_code != 200 or not json_of(response):
             raise token_fault(response, self._clock.now(), by_consent=self._by_consent)
         return response

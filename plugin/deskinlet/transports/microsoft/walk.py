@@ -12,10 +12,10 @@ from datetime import datetime, timedelta
 
 from deskinlet import log
 from deskinlet.clock import Clock
+from deskinlet.transports.microsoft.endpoints import without_host
 from deskinlet.transports.microsoft.faults import BadRequest
 from deskinlet.transports.microsoft.folders import INBOX, JUNK, PROPERTIES, SENT, Folders
 from deskinlet.transports.microsoft.graph import Graph, Json, stamp
-from deskinlet.transports.microsoft.hosts import without_host
 from deskinlet.transports.microsoft.listing import PAGE_SIZE, Position, list_page
 from deskinlet.transports.reader import Changes, CursorExpired, Missing, Unavailable
 
@@ -30,6 +30,7 @@ class Cursor:
     """What arrived earlier is for a scan to bring in."""
     listed_at: str
     """When the latest listing began."""
+    listing_ended_at: str | None = None
     links: dict[str, str] = field(default_factory=dict)
     """For each folder. Without one, delta begins with all that the folder holds."""
     listing: Position | None = None
@@ -64,7 +65,7 @@ class Walk:
             yield (first := self._changes(self._list()))
             if first.added:
                 return  # The host gets this mail before the rest is asked for.
-        elif not cursor.listing and abs(now - datetime.fromisoformat(cursor.listed_at)) >= LIST_AGAIN:
+        elif not cursor.listing and self._is_time_to_list_again(now):
             self._begin_listing(now)
         while not cursor.at_rest:
             yield self._changes(self._list() if cursor.listing else self._place() if cursor.unplaced else self._delta())
@@ -75,24 +76,30 @@ class Walk:
         older = [ref for ref in refs if (ref.received_at or self._start) < self._start]
         return Changes(added, older, str(self._cursor), self._cursor.at_rest)
 
+    def _is_time_to_list_again(self, now: datetime) -> bool:
+        """Counted from the listing's end, so that delta has its turn after a long one too."""
+        ended_at = datetime.fromisoformat(self._cursor.listing_ended_at or self._cursor.listed_at)
+        return abs(now - ended_at) >= LIST_AGAIN
+
     def _begin_listing(self, now: datetime) -> None:
         since = min(datetime.fromisoformat(self._cursor.listed_at), now) - OVERLAP
         self._cursor.listing, self._cursor.listed_at = Position(stamp(max(since, self._start))), stamp(now)
 
     def _list(self) -> list[Json]:
-        assert self._cursor.listing
-        at = Position(*self._cursor.listing)
+        cursor = self._cursor
+        assert cursor.listing
+        at = Position(*cursor.listing)
         try:
-            entries, self._cursor.listing = list_page(self._graph, at)
+            entries, cursor.listing = list_page(self._graph, at, began=cursor.listed_at)
         except CursorExpired:
-            entries, self._cursor.listing = list_page(self._graph, Position(at.since))
+            entries, cursor.listing = list_page(self._graph, Position(at.since), began=cursor.listed_at)
+        cursor.listing_ended_at = None if cursor.listing else stamp(self._clock.now())
         return entries
 
     def _place(self) -> list[Json]:
+        url = self._graph.url("messages", self._cursor.unplaced.pop(), select=PROPERTIES)
         with suppress(Unavailable):  # Most likely it was deleted for good. If not, the audit will place it.
-            return [
-                self._graph.call("GET", self._graph.url("messages", self._cursor.unplaced.pop(), select=PROPERTIES))
-            ]
+            return [self._graph.call("GET", url)]
         return []
 
     def _delta(self) -> list[Json]:
@@ -125,10 +132,9 @@ class Walk:
                 self._reset.add(folder)
                 self._folders.forget()  # The folder itself may be new, as after a restore.
         # With $top a round ends early, and with $filter it stops at 5,000 mails. Neither would say so.
+        url = self._graph.url("mailFolders", folder, "messages", "delta", select=PROPERTIES)
         with suppress(CursorExpired, BadRequest, Missing):
-            return self._graph.page(
-                self._graph.url("mailFolders", folder, "messages", "delta", select=PROPERTIES), PAGE_SIZE
-            )
+            return self._graph.page(url, PAGE_SIZE)
         return None
 
 

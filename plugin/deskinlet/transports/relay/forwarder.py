@@ -41,19 +41,19 @@ class Forwarder:
         done = Round()
         self._outbox.tidy()
         with closing(self._uplink):
-            for entry in _in_turn([each for each in self._outbox.waiting() if each not in skip], done):
+            for entry in _to_offer([each for each in self._outbox.waiting() if each not in skip], done):
                 if not (outcome := self._forward(entry)):
                     continue
-                record = log.info if outcome.fate == "delivered" else log.warning
-                record(f"outbox-{outcome.fate}", id=entry.id, status=outcome.status, cause=outcome.cause)
-                if outcome.fate == "delivered":
+                record = log.info if outcome.result == "delivered" else log.warning
+                record(f"outbox-{outcome.result}", id=entry.id, status=outcome.status, cause=outcome.cause)
+                if outcome.result == "delivered":
                     done.delivered += 1
-                elif outcome.fate == "refused":
+                elif outcome.result == "refused":
                     done.refused += 1
                 else:
                     done.failed.add(entry)
                 done.hub_in_trouble |= outcome.hub_in_trouble
-                if outcome.fate == "halted" or (keep_order and outcome.hub_in_trouble):
+                if outcome.result == "halted" or (keep_order and outcome.hub_in_trouble):
                     done.halted = True
                     break
         return done
@@ -85,16 +85,16 @@ class Forwarder:
                     outcome = Outcome("refused", cause="The file's name holds no id.")
                 else:
                     outcome = self._uplink.offer(entry.id, mail, self._outbox.recipient(entry))
-                if outcome.fate == "delivered":
+                if outcome.result == "delivered":
                     self._outbox.forget(entry)
-                elif outcome.fate == "refused":
+                elif outcome.result == "refused":
                     self._outbox.set_aside(entry, str(outcome.status or "name"))
                 return outcome
         except OSError as error:
             return Outcome("failed", cause=f"Cannot use the entry's file: {cause_of(error)}.")
 
 
-def _in_turn(entries: list[Entry], done: Round) -> Iterator[Entry]:
+def _to_offer(entries: list[Entry], done: Round) -> Iterator[Entry]:
     """A run of failures may be the hub's, or those mails' own. A few later mails show which."""
     waiting, patience, failed_before = deque(entries), FAILURES_IN_A_ROW, 0
     while waiting:

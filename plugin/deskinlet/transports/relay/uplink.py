@@ -44,8 +44,8 @@ ADVICE = {
 
 @dataclass(frozen=True)
 class Outcome:
-    fate: Literal["delivered", "refused", "failed", "halted"]
-    """`failed` may be down to this one mail; `halted` would befall any."""
+    result: Literal["delivered", "refused", "failed", "halted"]
+    """`failed` may be down to this one mail; `halted` would hit any."""
     status: int | None = None
     cause: str | None = None
     """In our own words: whatever answered may quote the mail or the token."""
@@ -73,7 +73,7 @@ class Uplink:
             outcome = _judge(id, *self._post(id, mail, recipient, authorization))
         except (OSError, HTTPException) as error:
             outcome = Outcome("failed", cause=f"No answer came: {cause_of(error)}.", hub_in_trouble=True)
-        if outcome.fate != "delivered":
+        if outcome.result != "delivered":
             self.close()
         return outcome
 

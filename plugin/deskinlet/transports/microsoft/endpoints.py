@@ -1,4 +1,4 @@
-"""Microsoft's two hosts, which are all that is ever called."""
+"""Microsoft's two endpoints, for sign-in and for Graph. Nothing else is ever called."""
 
 from http.cookiejar import DefaultCookiePolicy
 from typing import Any
@@ -9,7 +9,7 @@ import requests
 TIMEOUT_SECONDS = 30
 
 
-class Host:
+class Endpoint:
     def __init__(self, origin: str) -> None:
         self.origin = origin
         self._session = requests.Session()
