@@ -161,10 +161,17 @@ def test_mail_from_before_connecting_stays_where_it_is(rig, desk, gmail, clock):
     assert (desk.messages, rig.problems()) == ([], [])
 
 
-@on_every_host
 @pytest.mark.parametrize("stop_replies_204", [True, False])
-def test_reconnecting_keeps_the_source_its_start_and_its_cursor(rig, desk, box, gmail, stop_replies_204):
+def test_disconnecting_stops_the_watch_however_gmail_confirms_that(rig, box, gmail, stop_replies_204):
     gmail.quirks.stop_replies_204 = stop_replies_204
+
+    mailbox = rig.mailboxes.disconnect(SUPPORT)
+
+    assert (box.watching, box.calls["stop"], mailbox.watch_error) == (False, 1, None)
+
+
+@on_every_host
+def test_reconnecting_keeps_the_source_its_start_and_its_cursor(rig, desk, box):
     before = rig.mailboxes.get(SUPPORT)
 
     assert rig.json("mailbox", "disconnect", SUPPORT)["state"] == "disconnected"

@@ -7,6 +7,7 @@ import pytest
 from deskinlet.jobs.queue import Job
 from deskinlet_hostapi import Suppress
 from tests.letters import SUPPORT, letter
+from tests.model.installation import unsynced
 
 SMALL = b"From: customer@example.org\nSubject: %d\n\nHelp\n"
 
@@ -20,7 +21,7 @@ def test_a_backlog_of_2000_drains_at_95_percent_of_the_ceiling(rig, box, gmail, 
     if backfill:
         rig.mailboxes.backfill(SUPPORT, "2 days ago", wait=False)
     box.push()
-    start, workers = clock.now(), [rig, rig.twin()]
+    start, workers = clock.now(), [unsynced(rig), unsynced(rig.twin())]
     for worker in workers:
         worker.desk.on["on_raw_message"] = lambda raw: Suppress("only counted")
 

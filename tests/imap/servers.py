@@ -130,7 +130,12 @@ class Dovecot(ImapServer):
                 separator = /
                 {mailboxes}
             }}
+            # Processes are used again, since starting them takes most of a short connection's time.
+            service imap {{
+                service_count = 0
+            }}
             service imap-login {{
+                service_count = 0
                 chroot =
                 inet_listener imaps {{
                     port = {self.port}

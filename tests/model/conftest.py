@@ -1,6 +1,7 @@
 import httplib2
 import pytest
 
+from tests.imap.conftest import dovecot  # noqa: F401
 from tests.model.workers import stepping_request
 
 

@@ -5,7 +5,7 @@ from contextlib import ExitStack
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from deskinlet.testing import GmailSimulator, ManualClock
+from deskinlet.testing import ManualClock
 from deskinlet_hostapi import hookimpl
 from tests.desks import People
 from tests.letters import SUPPORT
@@ -54,10 +54,9 @@ class Correspondence(ExitStack):
         self.letters, self.late, self.tokens, self.checked, self.history = [], [], {}, 0, []
         self.customers_in = defaultdict(set)
 
-    def install(self, transport):
-        folder, clock = Path(self.enter_context(TemporaryDirectory())), ManualClock(START)
-        gmail = self.enter_context(GmailSimulator(clock))
-        self.rig = rig = Rig("peewee", f"sqlite:///{folder}/desk.db", gmail.settings(), clock, gmail)
+    def install(self, transport, fixture):
+        self.folder = Path(self.enter_context(TemporaryDirectory()))
+        self.rig = rig = Rig("peewee", f"sqlite:///{self.folder}/desk.db", {}, ManualClock(START))
         self.callback(rig.close)
         self.host = Host(rig.desk, self.letters)
         rig.plugins.append(self.host)
@@ -65,7 +64,7 @@ class Correspondence(ExitStack):
         unsynced(rig).desk.create_tables()
         rig.inlet.migrate()
         self.people, ours = self.choose([OUTSIDERS, EMPLOYEES]), self.choose([[SUPPORT], []])
-        self.transport = transport(rig, folder, ours)
+        self.transport = transport(self, ours, fixture)
         self.history.append(f"The operator gave {ours} as ours.")
         # Where all are ours, only its address tells the desk from the colleague in Cc.
         self.desk_is_known = bool(ours) or self.people == OUTSIDERS or transport.tells_desk_address
@@ -208,6 +207,8 @@ class Correspondence(ExitStack):
     def _arrive(self, mail):
         self.history.append(f"{mail.number} arrives")
         self.transport.carry(mail.data, sent=mail.author == SUPPORT, received=mail.reaches_desk)
+        if self.transport.is_polled:
+            self.rig.inlet.ledger.mailboxes.request_reconcile()
         self.rig.work(2)
         desk = self.rig.desk
         for comment, placement in list(zip(desk.comments(), desk.placements, strict=True))[self.checked :]:

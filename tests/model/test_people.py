@@ -9,13 +9,13 @@ from tests.model.transports import TRANSPORTS
 
 
 @pytest.mark.parametrize("transport", TRANSPORTS)
-def test_whoever_writes_strangers_stay_apart_and_only_what_the_customer_is_on_is_public(transport):
+def test_whoever_writes_strangers_stay_apart_and_only_what_the_customer_is_on_is_public(transport, request):
     """By plain dice: in so few runs, hypothesis would repeat some moves and never make others."""
     seen = Counter()
 
-    for run in range(RUNS // 2):
+    for run in range(RUNS // 3 if TRANSPORTS[transport].is_polled else RUNS // 2):  # Polls take long.
         with Correspondence(Random(f"{SEED} {transport} {run}"), seen) as world:
-            world.install(TRANSPORTS[transport])
+            world.install(TRANSPORTS[transport], request.getfixturevalue)
             try:
                 world.play(moves=25)
             except AssertionError as error:

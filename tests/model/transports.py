@@ -2,6 +2,7 @@
 
 from hashlib import sha256
 
+from deskinlet.testing import GmailSimulator, MicrosoftSimulator
 from tests.letters import SUPPORT
 
 
@@ -11,10 +12,11 @@ class Transport:
     shows_sent_mail = True
     replaces_message_ids = False
     tells_desk_address = False
+    is_polled = False
 
-    def __init__(self, rig, folder, ours):
-        """`ours` is what the operator added, which may be nothing."""
-        self.rig, self.folder, self.ours = rig, folder, ours
+    def __init__(self, world, ours, fixture):
+        """`ours` is what the operator added, which may be nothing. `fixture` gives one of pytest's by its name."""
+        self.world, self.rig, self.ours, self.fixture = world, world.rig, ours, fixture
 
 
 class Gmail(Transport):
@@ -23,6 +25,8 @@ class Gmail(Transport):
 
     def __init__(self, *arguments):
         super().__init__(*arguments)
+        self.rig.gmail = self.world.enter_context(GmailSimulator(self.rig.clock))
+        self.rig.configure(**self.rig.gmail.settings())
         self._box = connect(self.rig, SUPPORT)
 
     def carry(self, data, *, sent, received):
@@ -30,6 +34,47 @@ class Gmail(Transport):
             self._box.send(data, replace_message_id=False, to_self=received)
         else:
             self._box.receive(data)
+
+
+class Imap(Transport):
+    tells_desk_address = True
+    is_polled = True
+
+    def __init__(self, *arguments):
+        super().__init__(*arguments)
+        server = self.fixture("dovecot")
+        self._account = account = server.new_account()
+        self.world.callback(account.logout)
+        login = {"user": account.user, "password": account.password, "ca_file": server.ca_file}
+        # Its domain is not ours unless the operator says so.
+        options = {"allow_private": True, "ours": ["example.com", *self.ours]}
+        self.rig.mailboxes.connect_imap(SUPPORT, f"{server.host}:{server.port}", **login, **options)
+
+    def carry(self, data, *, sent, received):
+        if sent:
+            self._account.send(data, self.rig.clock.now())
+        if received:
+            self._account.receive(b"Received: by mx.example.com\n" + data, at=self.rig.clock.now())
+
+
+class Microsoft(Transport):
+    replaces_message_ids = True
+    tells_desk_address = True
+    is_polled = True
+
+    def __init__(self, *arguments):
+        super().__init__(*arguments)
+        microsoft = self.world.enter_context(MicrosoftSimulator(self.rig.clock))
+        self.fixture("monkeypatch").setenv("REQUESTS_CA_BUNDLE", microsoft.ca_file)
+        self.rig.configure(**microsoft.settings())
+        self._box = microsoft.mailbox(SUPPORT, "shared")
+        self.rig.mailboxes.connect_microsoft(SUPPORT, microsoft.directory)
+
+    def carry(self, data, *, sent, received):
+        if sent:
+            self._box.send(data, as_mime=True)
+        if received:
+            self._box.receive(data, origin="inside" if sent else "outside")
 
 
 class Relay(Transport):
@@ -47,7 +92,7 @@ class Relay(Transport):
 class Import(Transport):
     def carry(self, data, *, sent, received):
         labels = ",".join(["Sent"] * sent + ["Inbox"] * received)
-        (path := self.folder / "mail.eml").write_bytes(f"X-Gmail-Labels: {labels}\n".encode() + data)
+        (path := self.world.folder / "mail.eml").write_bytes(f"X-Gmail-Labels: {labels}\n".encode() + data)
         self.rig.inlet.ingest([path], source="archive", ours=self.ours)
 
 
@@ -59,7 +104,7 @@ class Api(Transport):
         self.rig.inlet.accept(data, source="forwarded", recipient=SUPPORT)
 
 
-TRANSPORTS = {"gmail": Gmail, "relay": Relay, "import": Import, "api": Api}
+TRANSPORTS = {"gmail": Gmail, "imap": Imap, "microsoft": Microsoft, "relay": Relay, "import": Import, "api": Api}
 
 
 def connect(rig, address):

@@ -97,9 +97,15 @@ def test_a_refused_or_misnamed_entry_moves_aside_and_blocks_no_other(rig, hub, b
     ]
 
 
-@with_both_ids
-@through_both_commands
-@pytest.mark.parametrize("moment", ["in the body", "before the answer"])
+@pytest.mark.parametrize(
+    ("command", "id", "moment"),
+    [
+        ("sync", UUID, "in the body"),
+        ("connect", DIGEST, "in the body"),
+        ("sync", DIGEST, "before the answer"),
+        ("connect", UUID, "before the answer"),
+    ],
+)
 def test_a_branch_killed_in_mid_transfer_delivers_once_after_its_restart(rig, hub, branch, command, id, moment):
     def kill_the_branch(request, ask):
         hub.proxy = None

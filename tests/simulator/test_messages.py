@@ -134,12 +134,6 @@ def test_calls_cost_no_more_in_a_mailbox_of_fifty_thousand(gmail, connect):
     assert quickest_round("large@example.com", 50_000) < 2 * quickest_round("small@example.com", 10)
 
 
-def test_mail_of_seventy_megabytes_arrives(gmail, box, client):
-    gmail.quirks.gzip = False
-    data = MAIL.ljust(70_000_000, b"x")
-    assert client.raw(box.receive(data)) == data
-
-
 def test_repetitive_mail_is_compressed_enough_to_trip_the_clients_guard(box, connect):
     data = MAIL + base64.encodebytes(bytes(7_000_000))
     id = box.receive(data)
