@@ -296,6 +296,17 @@ def test_an_old_redirect_holds_for_everybody_at_each_source_of_its_tenant(old):
     assert [each.conversation_id for each in answers] == [merged, merged, split]
 
 
+def test_old_dead_letters_that_differ_only_in_subject_and_name_have_one_cause(old):
+    for subject, name in (("Printer on fire", "Ada Byron"), ("Refund", "Bob")):
+        mail = letter(subject, author=f"{name} <customer@example.org>")
+        digest = old.add_stored(mail, errors=[f"ValueError: no queue for {subject}, from {name}"])
+        old.sql("UPDATE deskinlet_delivery SET state = 'dead' WHERE digest = %s", digest)
+
+    old.migrate()
+
+    assert [each.count for each in old.rig.deliveries.causes() if "no queue for" in each.error] == [2]
+
+
 def test_one_old_traceback_stays_for_each_distinct_failure_and_none_where_the_bytes_are_gone(old):
     """Of failures that differ only in a number, three stay."""
     errors = ["KeyError: 'name'"] * 2 + [f"OSError: order {number}" for number in range(5)]

@@ -61,10 +61,10 @@ def convert_deliveries(editor: Editor, after: int, progress: Progress) -> int | 
     found: list[tuple[int, str]] = []
     for row in rows:
         changes: dict[str, Any] = _from_row(row)
-        if row.id in failed:
-            changes |= _thin_out_failures(editor, row)
         if row.size is not None:
             changes |= _from_bytes(editor, row, source_of(row.source_id))
+        if row.id in failed:
+            changes |= _thin_out_failures(editor, row, changes.get("author_name"), changes.get("reply_name"))
         people = (changes.get("author_name"), row.author, changes.get("reply_name"), row.reply_address)
         found += ((row.id, word) for word in words.of_mail(row.subject, *people))
         alike[tuple(changes.items())].append(str(row.id))
@@ -94,13 +94,13 @@ def _from_row(row: Row) -> dict[str, object]:
     return changes
 
 
-def _thin_out_failures(editor: Editor, row: Row) -> dict[str, object]:
+def _thin_out_failures(editor: Editor, row: Row, *names: str | None) -> dict[str, object]:
     """One traceback stays for each distinct failure, and none where the bytes are gone."""
     purged = row.size is None and row.state in ("stored", "suppressed", "gone")
     events = "SELECT id, detail FROM deskinlet_event WHERE delivery_id = ? AND detail > '' ORDER BY id"
     told: dict[str, list[str]] = defaultdict(list)
     for event_id, detail in editor.execute(events, row.id):
-        failure = Failure.of_traceback(detail)
+        failure = replace(Failure.of_traceback(detail), mail_texts=tuple(filter(None, (row.subject, *names))))
         cause = failure.cause
         kept = detail if failure.is_news(told[cause]) and not purged else None
         editor.execute("UPDATE deskinlet_event SET cause = ?, detail = ? WHERE id = ?", cause, kept, event_id)
