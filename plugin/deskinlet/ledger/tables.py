@@ -314,6 +314,12 @@ class RecipientRow(Table):
         primary_key = CompositeKey("tenant", "address")
 
 
+class DeletedTenantRow(Table):
+    """Its reply tokens are still about, so its name must not pass to somebody else."""
+
+    name_hash = CharField(64, primary_key=True)
+
+
 class MailboxRow(Table):
     source_id = BigIntegerField(primary_key=True)
     address = CharField(255, unique=True)  # Follows a rename; the source's name does not.

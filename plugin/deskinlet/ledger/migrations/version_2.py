@@ -69,6 +69,7 @@ def add_tables(editor: Editor) -> None:
     editor.add_table("deskinlet_recipient", recipient, key=[*recipient])
     word = {"delivery_id": number, "word": f"{editor.types['WORD']} NOT NULL"}
     editor.add_table("deskinlet_word", word, key=[*word])
+    editor.add_table("deskinlet_deletedtenant", {"name_hash": "VARCHAR(64) NOT NULL"}, key=["name_hash"])
 
 
 def copy_redirects(editor: Editor) -> None:
