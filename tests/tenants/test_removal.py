@@ -1,5 +1,7 @@
 """Erasing a person, and deleting a tenant."""
 
+from functools import partial
+
 import pytest
 
 from deskinlet import DeskinletError
@@ -92,7 +94,8 @@ def test_a_deleted_tenant_leaves_no_row_and_the_others_all_of_theirs(rig, desk, 
 
     rows = ledger_rows(rig)
     left = {table for table in rows for row in rows[table] if row.get("source_id") != 0}
-    assert left <= {"deskinlet_schema", "deskinlet_periodic"} and MARKER not in repr(rows)
+    assert left <= {"deskinlet_schema", "deskinlet_periodic", "deskinlet_deletedtenant"}
+    assert MARKER not in repr(rows) and "theirs" not in repr(rows)
     assert ("dead-letters", THEIRS, False) in desk.alerts
 
 
@@ -125,3 +128,33 @@ def test_an_interrupted_deletion_takes_no_more_mail_and_carries_on(rig, desk):
     assert desk.subjects() == []
     assert rig.inlet.tenants.delete("theirs").deliveries == 10
     assert rig.inlet.tenants.list() == []
+
+
+@on_every_database
+def test_a_deleted_tenants_name_serves_nobody_until_it_is_reopened(rig, desk, tmp_path):
+    """Its reply tokens would lead its customers' answers into the next owner's conversations."""
+    rig.inlet.accept(letter(), tenant="acme")
+    rig.inlet.tenants.delete("acme")
+    rig.gmail.mailbox(SUPPORT)
+
+    for way_in in (
+        partial(rig.inlet.accept, letter()),
+        partial(rig.inlet.ingest, [tmp_path], source="files"),
+        partial(rig.inlet.branches.add, "north"),
+        partial(rig.mailboxes.connect, SUPPORT, service_account=rig.gmail.service_account()),
+        partial(rig.mailboxes.authorization_url, SUPPORT, redirect_uri="https://desk.example/consent"),
+    ):
+        with pytest.raises(DeskinletError, match="tenant reopen"):
+            way_in(tenant="acme")
+    assert rig.inlet.tenants.list() == []
+
+    rig.cli("tenant", "reopen", "Acme", exit_code=1)
+    rig.cli("tenant", "reopen", "acme")
+    assert rig.inlet.accept(letter(), tenant="acme").new
+
+
+def test_the_default_tenant_needs_no_reopening(rig):
+    rig.inlet.accept(letter())
+    rig.inlet.tenants.delete("")
+
+    assert rig.inlet.accept(letter()).new

@@ -38,3 +38,13 @@ def delete(inlet: Inlet, name: str, yes: bool, as_json: bool) -> None:
     report(deleted, as_json, f"Deleted {gone}. The host's own copies are not touched.")
     for warning in deleted.warnings:
         say(warning, err=True)
+
+
+@tenant.command()
+@click.argument("name")
+@json_option
+@with_inlet
+def reopen(inlet: Inlet, name: str, as_json: bool) -> None:
+    """Let the same customer use a deleted tenant's name again."""
+    inlet.tenants.reopen(name)
+    report({"reopened": name}, as_json, f"{name} can have sources again, and its earlier reply tokens work.")

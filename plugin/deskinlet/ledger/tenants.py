@@ -1,13 +1,15 @@
 """What concerns a tenant as a whole: its turn among the others, and its end."""
 
 from collections.abc import Collection
+from hashlib import sha256
 from typing import Any
 
 from peewee import fn
 
+from deskinlet.errors import Fault
 from deskinlet.ledger.sql import Sql
 from deskinlet.ledger.statements import list_slot, slot
-from deskinlet.ledger.tables import AlertRow, BranchRow, DeliveryRow, MailboxRow, SourceRow, Table
+from deskinlet.ledger.tables import AlertRow, BranchRow, DeletedTenantRow, DeliveryRow, MailboxRow, SourceRow, Table
 
 BATCH = 50
 
@@ -39,6 +41,20 @@ class TenantRows:
         tenants = self._sql.tuples(LAST_SERVED, tenants=list(longest_waiting))
         return [longest_waiting[tenant] for tenant, *_ in sorted(tenants, key=_served_at)]
 
+    def require_open(self, tenant: str | None) -> None:
+        if tenant and self._sql.get(DeletedTenantRow, name_hash=_hash(tenant)):
+            raise Fault(
+                "A tenant of that name was deleted, and answers to its mail would join the new one's conversations. "
+                'Choose another name or, if it is the same customer, run "deskinlet tenant reopen NAME".'
+            )
+
+    def mark_deleted(self, tenant: str) -> None:
+        if tenant:  # The default tenant is the installation's own, and never passes to a stranger.
+            self._sql.insert_if_absent(DeletedTenantRow, name_hash=_hash(tenant))
+
+    def reopen(self, tenant: str) -> bool:
+        return self._sql.run(DeletedTenantRow.delete().where(DeletedTenantRow.name_hash == _hash(tenant))) > 0
+
     def close(self, source: SourceRow) -> None:
         """Fence off its workers, and take no more mail for it."""
         with self._sql.transaction():
@@ -69,6 +85,10 @@ class TenantRows:
         for table in Table.__subclasses__():
             if column in table._meta.fields and table is not but:
                 self._sql.run(table.delete().where(table._meta.fields[column].in_(values)))
+
+
+def _hash(tenant: str) -> str:
+    return sha256(tenant.encode(errors="replace")).hexdigest()
 
 
 def _served_at(row: tuple[Any, ...]) -> int:

@@ -45,6 +45,7 @@ def accept(
         raise DeskinletError(f"A source's name is a string, not {type(name).__name__}.")
     provider_id, ours = _provider_id(id, mail), desks.checked(ours)  # First, so that a refusal leaves no source.
     with ledger.bridge.outermost():
+        ledger.tenants.require_open(tenant)
         source = ledger.sources.ensure("api", name, tenant)
         ledger.desks.add(source, ours)
         outcome = ledger.intake.accept(source, provider_id, mail, "live")

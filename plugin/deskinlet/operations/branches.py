@@ -34,6 +34,7 @@ class Branches:
         """Add a branch and return its token. Only the token's hash is kept."""
         if not _NAME.fullmatch(name):
             raise DeskinletError("A branch's name has only ASCII letters, digits, _ and -.")
+        self._ledger.tenants.require_open(tenant)
         token = _new_token()
         with self._ledger.transaction():
             source = self._ledger.sources.ensure("relay", name, tenant)

@@ -61,6 +61,7 @@ class Connector:
 
     def connect(self, intent: Intent, credentials: Credentials) -> int:
         """Returns the source's id."""
+        self._ledger.tenants.require_open(intent.tenant)
         now = self._readers.clock.now()
         with self._readers.trial(intent.kind, intent.address, credentials) as reader:
             profile = self._readers.patiently(reader.profile)

@@ -41,6 +41,7 @@ def ingest(
     ours: Iterable[str],
     progress: Progress,
 ) -> Import:
+    ledger.tenants.require_open(tenant)
     with ledger.transaction():
         source = ledger.sources.ensure("import", name, tenant)
         ledger.desks.add(source, ours)

@@ -93,6 +93,7 @@ class Mailboxes:
         if kind not in ("gmail", "microsoft"):
             raise DeskinletError('Consent is for mailboxes of the kinds "gmail" and "microsoft".')
         intent = self._intent(kind, address, tenant, since, ours, ["--microsoft"] if kind == "microsoft" else [])
+        self._ledger.tenants.require_open(intent.tenant)
         with suppress(NotFound):  # Before a consent, a tenant must not learn which addresses the others have.
             self._find(intent.address)
             Connector(self._ledger, self._readers).check(intent)

@@ -61,6 +61,7 @@ class Tenants:
         rows, sources = self._ledger.tenants, self._ledger.sources.all(tenant_name(name)).values()
         if not sources:
             raise NotFound(NO_SUCH_TENANT)
+        rows.mark_deleted(name)
         stopped = [self._mailboxes.disconnect(mailbox.address) for mailbox in self._mailboxes.list(tenant=name)]
         for source in sources:
             rows.close(source)
@@ -73,6 +74,11 @@ class Tenants:
         rows.delete(name, sources)
         warnings = tuple(f"{each.address}: {each.watch_error}" for each in stopped if each.watch_error)
         return Deletion(sources=len(sources), deliveries=deleted, warnings=warnings)
+
+    def reopen(self, name: str) -> None:
+        """Let a deleted tenant's name be used again. Its earlier reply tokens then work too."""
+        if not self._ledger.tenants.reopen(tenant_name(name)):
+            raise NotFound("No deleted tenant has that name. Names are case-sensitive.")
 
 
 def tenant_name(name: object) -> str:
