@@ -3,7 +3,7 @@
 from collections import OrderedDict
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager, nullcontext
-from datetime import timedelta
+from datetime import datetime, timedelta
 from threading import Event
 
 from deskinlet import log
@@ -20,6 +20,7 @@ from deskinlet.pipeline.host import Host
 from deskinlet.pipeline.messages import describe_waiting
 from deskinlet.slices import SLICE_SECONDS, Slice
 
+SWEEP = Job("sweep")
 SWEEP_SECONDS = 2
 REVIEW_EVERY = timedelta(seconds=10)
 DESCRIBE_AFTER = timedelta(seconds=30)
@@ -61,11 +62,12 @@ class Jobs:
                     more = arrived and dispatch(self._ledger, self._pipeline, self._clock, job.source_id, time)
                     return [job] * again + [Job("deliver", job.source_id)] * more
                 case "deliver":
-                    if 0 <= (since_sweep := (self._clock.now() - self._swept_at).total_seconds()) < SWEEP_SECONDS:
-                        time.end_within(SLICE_SECONDS - since_sweep)  # Others' mail may have waited since then.
+                    if self._swept_lately():  # Others' mail may have waited since then.
+                        time.end_within(SLICE_SECONDS - self._seconds_since_sweep())
                     again = dispatch(self._ledger, self._pipeline, self._clock, job.source_id, time)
                 case "review":
-                    again = self._review()
+                    self._review()
+                    return []
                 case "purge":
                     retention = timedelta(days=self._settings.retention_days)
                     again = purge(self._ledger, retention, self._clock.now(), time)
@@ -83,7 +85,7 @@ class Jobs:
 
     def sweep(self) -> None:
         """Enqueue whatever SQL says is due. Any number of sweepers may run."""
-        for job in self.run(Job("sweep")):
+        for job in self.run(SWEEP):
             self.queue.enqueue(job)
 
     def hint(self, *jobs: Job) -> None:
@@ -104,29 +106,23 @@ class Jobs:
         return self.hint(Job("reconcile", source_id))
 
     def drain(self) -> int:
-        """Do all that is due in this process, each source in turn. Returns how many jobs failed."""
-        waiting, failed = OrderedDict.fromkeys([Job("sweep")]), set[Job]()
-        swept_at = self._clock.now()
-        while waiting and not self.stopping.is_set():
-            job, _ = waiting.popitem(last=False)
-            following = self.run_logged(job)
-            if following is None:
-                failed.add(job)
-            if job.kind == "sweep":
-                swept_at = self._clock.now()
-            elif abs(self._clock.now() - swept_at).total_seconds() >= SWEEP_SECONDS and (following or waiting):
-                following = [*(following or ()), Urgent("sweep")]  # So that one backlog keeps no other mail waiting.
-            for each in (each for each in following or () if each not in failed):
-                waiting[each] = None
-                if isinstance(each, Urgent):
-                    waiting.move_to_end(each, last=False)
-        return len(failed)
+        """Work in this process until nothing is due. Returns how many jobs failed."""
+        return sum(following is None for _, following in self._run_in_turn())
 
     def run_once(self) -> int:
-        """Poll every mailbox, then `drain`, then raise or clear alerts."""
+        """Poll every mailbox, do what is due now, then raise or clear alerts. Returns how many jobs failed."""
         with self.working():
             self._ledger.mailboxes.request_reconcile()
-        failed = self.drain()
+        # What falls due meanwhile gets its turn, but is not waited for: slow polls and retries may never run out.
+        unfinished, started_at, failed = {SWEEP}, self._clock.now(), 0
+        for job, following in self._run_in_turn():
+            failed += following is None
+            if job in unfinished:
+                unfinished.update(following or ())
+                if job not in (following or ()) or self._only_retries(job, started_at):
+                    unfinished.remove(job)
+            if not unfinished:
+                break
         with self.working():
             self._describe_waiting()
             self._health.review()
@@ -134,18 +130,51 @@ class Jobs:
 
     def work_on(self, source_id: int) -> bool:
         """One slice of a mailbox's fetching and delivering, for a command that waits. Says whether mail is due."""
-        return Job("deliver", source_id) in self.run(Job("reconcile", source_id))
+        deliver = Job("deliver", source_id)
+        return deliver in self.run(Job("reconcile", source_id)) and not self._only_retries(deliver, EPOCH)
 
     def deliver_all(self, source_id: int) -> bool:
         """Deliver a source's due mail here, or see a worker do it. False if asked to stop."""
+        deliver, started_at = Job("deliver", source_id), self._clock.now()
         while not self.stopping.is_set():
-            if self.run(Job("deliver", source_id)):
-                continue
+            more = self.run(deliver)
             with self.working():
-                if not self._ledger.sources.get(source_id).lease or not self._ledger.claims.awaits_delivery(source_id):
-                    return True
-            self._clock.sleep(0.1)
+                in_other_hands = not more and self._ledger.sources.get(source_id).lease
+            if not (more or in_other_hands) or self._only_retries(deliver, started_at):
+                return True
+            if in_other_hands:
+                self._clock.sleep(0.1)
         return False
+
+    def _run_in_turn(self) -> Iterator[tuple[Job, list[Job] | None]]:
+        """Sweep, and run the jobs as a queue would. Yields each with those that follow it, or None if it failed."""
+        waiting, failed = OrderedDict.fromkeys([SWEEP]), set[Job]()
+        while waiting and not self.stopping.is_set():
+            job, _ = waiting.popitem(last=False)
+            if (result := self.run_logged(job)) is None:
+                failed.add(job)
+            following = [each for each in result or () if each not in failed]
+            yield job, None if result is None else following
+            sweep_is_due = job != SWEEP and SWEEP not in failed and not self._swept_lately()
+            if sweep_is_due and (following or waiting):
+                following.append(Urgent(*SWEEP))  # So that one backlog keeps no other mail waiting.
+            for each in following:
+                waiting[each] = None
+                if isinstance(each, Urgent):
+                    waiting.move_to_end(each, last=False)
+
+    def _only_retries(self, job: Job, since: datetime) -> bool:
+        """Whether a job would deliver nothing but mail that has failed, and that fell due again after `since`."""
+        if job.kind != "deliver":
+            return False
+        with self.working():
+            return not self._ledger.records.has_untried(job.source_id, since, self._clock.now())
+
+    def _swept_lately(self) -> bool:
+        return 0 <= self._seconds_since_sweep() < SWEEP_SECONDS
+
+    def _seconds_since_sweep(self) -> float:
+        return (self._clock.now() - self._swept_at).total_seconds()
 
     def _due(self) -> list[Job]:
         """Tenants take turns, however many sources one of them keeps busy."""
@@ -164,14 +193,13 @@ class Jobs:
             *(Urgent(*job) for job in reversed(urgent)),
         ]
 
-    def _review(self) -> bool:
+    def _review(self) -> None:
         if self._ledger.periodic.take("review", REVIEW_EVERY):
             self._ledger.periodic.finish("review", REVIEW_EVERY)
             if corrected := self._ledger.schedule.correct():
                 log.warning("clock-was-wrong", rows=corrected)
             self._describe_waiting()
             self._health.review()
-        return False
 
     def _describe_waiting(self) -> None:
         describe_waiting(self._ledger, self._clock.now() - DESCRIBE_AFTER)
