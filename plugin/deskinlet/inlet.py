@@ -96,7 +96,7 @@ class Inlet:
 
     def ingest(
         self,
-        paths: Iterable[str | os.PathLike[str]],
+        paths: Iterable[str | os.PathLike[str]] | str | os.PathLike[str],
         *,
         source: str,
         tenant: str | None = None,
@@ -104,6 +104,8 @@ class Inlet:
         progress: Progress = unseen,
     ) -> Import:
         """Accept and deliver .eml files, mboxes and Maildirs."""
+        if isinstance(paths, str | os.PathLike):  # Read letter by letter, "/home" would begin with the whole disk.
+            paths = [paths]
         with self.working():
             return ingest(self.ledger, self.jobs, self.clock, paths, source, tenant, ours, progress)
 

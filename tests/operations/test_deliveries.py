@@ -405,3 +405,44 @@ def test_a_retry_that_does_not_help_does_not_end_the_alert(rig, desk):
     rig.work()
 
     assert rig.problems() == ["mail-waiting"]
+
+
+def test_mail_in_trash_is_listed_and_found_as_trash(rig, box):
+    box.receive(letter("Binned"), labels=["TRASH"])
+    box.receive(letter("Junked"), labels=["SPAM"])
+    rig.work()
+
+    (row,) = rig.cli("deliveries", "list", "--reason", "trash").stdout.splitlines()[1:]
+
+    assert "Binned" in row and "suppressed (trash)" in row
+    assert "spam" not in rig.cli("deliveries", "show", row.split()[-1]).stdout.lower()
+    assert "suppressed (spam)" in rig.cli("deliveries", "list", "Junked").stdout
+
+
+@pytest.mark.parametrize("database", ["mariadb"])
+def test_a_tenants_newest_mail_is_listed_without_reading_the_rest(rig, desk):
+    def rows_read():
+        return sum(int(count) for _, count in desk.sql("SHOW SESSION STATUS LIKE %s", "Handler_read%"))
+
+    for source, tenant in (("north", "large"), ("south", "large"), ("west", "other")):
+        rig.accept(letter(), source=source, tenant=tenant)
+    copied = [each.name for each in desk.db.get_columns("deskinlet_delivery")]
+    copied = ", ".join(f"`{name}`" for name in copied if name not in ("id", "provider_id", "received_at"))
+    desk.sql(
+        f"INSERT INTO deskinlet_delivery (provider_id, received_at, {copied}) "
+        f"SELECT seq, source_id * 10000 + seq, {copied} FROM deskinlet_delivery, seq_1_to_1000"
+    )
+    desk.sql("ANALYZE TABLE deskinlet_delivery, deskinlet_source")
+    before = rows_read()
+
+    newest = rig.deliveries.list(tenant="large", limit=5)
+
+    assert 0 < rows_read() - before < 200
+    assert newest == rig.deliveries.list(tenant="large")[:5]
+
+
+def test_ingest_takes_one_path_as_well_as_several(rig, tmp_path, monkeypatch):
+    (tmp_path / "saved").write_bytes(letter())
+    monkeypatch.chdir(tmp_path)
+
+    assert rig.inlet.ingest("saved", source="files").states == {"stored": 1}

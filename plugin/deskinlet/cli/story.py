@@ -18,7 +18,7 @@ def print_list(found: list[Delivery]) -> None:
         rows = (
             (
                 each.received_at,
-                state_cell(each.state, each.reason),
+                state_cell(each.state, each.shown_reason),
                 each.source,
                 each.date,
                 named(each.sender),
@@ -32,7 +32,7 @@ def print_list(found: list[Delivery]) -> None:
         return
     stacked = (
         (
-            Text("\n").join([cell(each.received_at), state_cell(each.state, each.reason)]),
+            Text("\n").join([cell(each.received_at), state_cell(each.state, each.shown_reason)]),
             Text("\n").join([cell(named(each.sender)), cell(_subject(each)), *_small_print(each)]),
         )
         for each in found
@@ -56,7 +56,7 @@ def print_story(story: Story) -> None:
         "Labels": " ".join(delivery.labels),
         "Received": delivery.received_at,
         "Bytes": "not kept" if delivery.size is None else f"{delivery.size:,}",
-        "State": state_cell(delivery.state, delivery.reason),
+        "State": state_cell(delivery.state, delivery.shown_reason),
         "Attempts": delivery.attempts,
         "Next attempt": delivery.next_attempt_at,
         "Conversation": delivery.conversation_id,

@@ -4,7 +4,7 @@ from dataclasses import dataclass, replace
 from datetime import datetime
 from typing import Any, Self
 
-from peewee import fn
+from peewee import chunked, fn
 
 from deskinlet.errors import NotFound
 from deskinlet.ledger import states
@@ -20,6 +20,10 @@ from deskinlet.ledger.tables import DeliveryRow, EventRow, SourceRow
 from deskinlet.text import short_hash, storable
 from deskinlet_hostapi import Address
 
+TRASH = "trash"
+MOST_QUERIES = 20
+
+_IN_TRASH = (DeliveryRow.reason == states.SPAM) & ~DeliveryRow.vetoed & ~DeliveryRow.flags.contains("junk")
 UNTRIED = (
     DeliveryRow.select(DeliveryRow.id)
     .where(
@@ -70,6 +74,12 @@ class Delivery:
     conversation_id: str | None
     entry_id: str | None
 
+    @property
+    def shown_reason(self) -> str | None:
+        """Mail in Trash is suppressed as spam, but nobody has called it that."""
+        in_trash = self.reason == states.SPAM and not self.vetoed and "junk" not in self.flags
+        return TRASH if in_trash else self.reason
+
     @classmethod
     def of(cls, row: DeliveryRow, source: SourceRow) -> Self:
         derived: dict[str, Any] = {
@@ -115,6 +125,11 @@ class Filter:
         """Whether one index finds all the matches at once. The others are then hidden from the planner."""
         return bool(self.words or self.author or self.message_id or self.conversation)
 
+    @property
+    def is_rare(self) -> bool:
+        """Whether an index finds the matches sooner than a walk through a source's mail."""
+        return bool(self.is_narrow or self.cause or self.state in ("listed", "accepted", "dead", "gone"))
+
 
 @dataclass(frozen=True, kw_only=True)
 class Cause:
@@ -158,6 +173,10 @@ class Records:
         if wanted.words:
             candidates = _newest_first(replace(wanted, words=None)).select(DeliveryRow.id)
             query = query.where(self._search.matching(wanted.words, candidates, limit))
+        elif limit and wanted.tenant is not None and not wanted.is_rare:
+            ids = self._newest_of_tenant(wanted, limit)
+            query = DeliveryRow.select().where(DeliveryRow.id.in_(ids))
+            query = query.order_by((DeliveryRow.received_at + 0).desc(), DeliveryRow.id.desc())
         rows = self._sql.rows(query.limit(limit))
         among = SourceRow.id.in_({row.source_id for row in rows})
         sources = {source.id: source for source in self._sql.rows(SourceRow.select().where(among))}
@@ -194,6 +213,16 @@ class Records:
             for id, reason, error, told, count in self._sql.tuples(query)
         ]
 
+    def _newest_of_tenant(self, wanted: Filter, limit: int) -> list[int]:
+        """Source by source, each down its own index. In one query, MariaDB would sort all the tenant's mail."""
+        sources = self._sql.column(SourceRow.select(SourceRow.id).where(of_tenant(SourceRow.id, wanted.tenant)))
+        sources = [each for each in sources if wanted.source_ids is None or each in wanted.source_ids]
+        newest = []
+        for some in chunked(sources, len(sources) // MOST_QUERIES + 1):
+            query = _newest_first(replace(wanted, tenant=None, source_ids=some))
+            newest += self._sql.tuples(query.select(DeliveryRow.received_at, DeliveryRow.id).limit(limit))
+        return [delivery_id for _, delivery_id in sorted(newest, reverse=True)[:limit]]
+
 
 def _sender(row: DeliveryRow) -> Address | None:
     if row.reply_address and row.reply_address != row.author:
@@ -217,8 +246,7 @@ def _newest_first(wanted: Filter) -> Any:
 def _conditions(wanted: Filter) -> list[Any]:
     conditions = []
     state = fn.LOWER(DeliveryRow.state) if wanted.is_narrow else DeliveryRow.state
-    rare = wanted.is_narrow or wanted.cause or wanted.state in ("listed", "accepted", "dead", "gone")
-    source_id = DeliveryRow.source_id + 0 if rare else DeliveryRow.source_id
+    source_id = DeliveryRow.source_id + 0 if wanted.is_rare else DeliveryRow.source_id
     if wanted.state:
         conditions.append(state == wanted.state)
     if wanted.source_ids is not None:
@@ -238,7 +266,8 @@ def _conditions(wanted: Filter) -> list[Any]:
     if wanted.subject:
         conditions.extend(map(DeliveryRow.subject_folded.contains, storable(wanted.subject).casefold().split()[:20]))
     if wanted.reason:
-        conditions.append(DeliveryRow.reason == storable(wanted.reason))
+        named = DeliveryRow.reason == storable(wanted.reason)
+        conditions.append(named | _IN_TRASH if wanted.reason == TRASH else named)
     if wanted.cause:
         conditions.append(dead_of(wanted.cause))
     if wanted.since:

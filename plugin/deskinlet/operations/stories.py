@@ -76,7 +76,7 @@ def _why_suppressed(delivery: Delivery) -> str:
         return f"it is a copy of a mail that stands in conversation {delivery.conversation_id}"
     if delivery.reason != "spam":
         return SUPPRESSIONS.get(delivery.reason or "", str(delivery.reason))
-    folder = "Spam" if "junk" in delivery.flags else "Trash"
+    folder = str(delivery.shown_reason).title()
     if delivery.source_kind in SourceRow.NO_MAILBOXES:
         why = (
             f"it was exported from {folder}, or marked so" if delivery.origin == "import" else "it came marked as spam"
