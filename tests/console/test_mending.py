@@ -194,6 +194,20 @@ def test_failing_host_is_named_at_once_and_once_for_all_sources(rig, desk, opera
     assert key in operator.follow("The first of them")
 
 
+def test_failing_host_with_more_causes_than_are_shown_says_so(rig, desk, operator):
+    fail_with(desk, key=None)
+    for name in "abcde":
+        rig.accept(letter(name), source=name)
+    rig.work()
+    assert "other ways" not in operator.open() + rig.cli("status").stdout
+    rig.accept(letter("f"))
+    rig.work()
+    assert "other ways" in operator.open() and "other ways" in rig.cli("status").stdout
+    assert len(operator.texts(".trouble pre")) == 5
+    operator.follow("All waiting mail")
+    assert len(operator.texts(".subject")) == 6
+
+
 def test_retry_all_does_not_sound_as_if_the_host_had_taken_the_mail(rig, operator):
     bury(rig, letter(), letter())
     operator.open("/dead-letters")

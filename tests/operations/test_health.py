@@ -311,3 +311,10 @@ def test_keygen_makes_a_key_that_settings_take(rig):
     rig.configure(secret_keys=f"{one},{other}")
 
     assert len(set(rig.inlet.settings.secret_keys)) == 2
+
+
+def test_doctor_names_no_source_for_a_problem_of_the_installation(rig):
+    rig.work(hours=3)
+    rig.clock.advance(hours=-3)
+
+    assert "clock-wrong" in [check["name"] for check in rig.json("doctor", exit_code=1)]

@@ -17,10 +17,10 @@ COMMANDS = {
     "mailbox": ("mailbox", "Connect mailboxes and look after them."),
     "migrate": ("installation", "Create or upgrade the ledger's tables."),
     "relay": ("relay", "Hand mail from remote branches to the hub."),
-    "source": ("installation", "Look after a mailbox, a branch or an import."),
+    "source": ("source", "Look after a mailbox, a branch or an import."),
     "status": ("installation", "Show each source."),
     "sweep": ("work", "Enqueue what is due, for stock RQ workers."),
-    "tenant": ("tenant", "List and delete tenants."),
+    "tenant": ("tenant", "List, delete and reopen tenants."),
     "worker": ("work", "Fetch and deliver mail, and keep the sweep going."),
 }
 # By name, because each driver and each framework has its own classes, and none need be installed.

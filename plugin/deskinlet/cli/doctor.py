@@ -78,7 +78,7 @@ def _running(inlet: Inlet) -> Iterator[Check]:
             yield from _mailbox(inlet, mailbox)
     for problem in status.problems:
         if problem.code != "sweep-stopped":
-            yield Check(f"{problem.source} {problem.code}", "fault", problem.message)
+            yield Check(f"{problem.source or ''} {problem.code}".lstrip(), "fault", problem.message)
 
 
 def _mailbox(inlet: Inlet, mailbox: Mailbox) -> Iterator[Check]:

@@ -1,10 +1,12 @@
 """Commands about the installation as a whole."""
 
+from collections.abc import Sequence
+
 import click
 
 from deskinlet.cli.context import for_tenant, open_inlet
 from deskinlet.cli.output import json_option, print_json, print_table, progress_bar, report, say, state_cell
-from deskinlet.operations.status import SourceStatus
+from deskinlet.operations.status import SourceStatus, Status
 from deskinlet.operations.tenants import Operations
 from deskinlet.text import counted, printable
 
@@ -28,46 +30,36 @@ def status(operations: Operations, as_json: bool) -> None:
     if as_json:
         print_json(current)
     else:
-        print_table(
-            ("Source", "State", "Waiting", "Dead", "Stored", "Suppressed", "Last push"),
-            (
-                (
-                    *(_name(source), state_cell(source.state, source.reason), source.waiting, source.dead),
-                    *(source.totals.get("stored", 0), source.totals.get("suppressed", 0), source.last_push_at),
-                )
-                for source in current.sources
-            ),
-            empty='There is no source yet. Start with "deskinlet mailbox connect" or "deskinlet ingest".',
-        )
-        say("\nNothing needs a person." if current.ok and not current.host_failures else "")
-        for failure in current.host_failures:
-            say(f"The host fails on {counted(failure.mails, 'mail')} of {counted(failure.sources, 'source')}:")
-            say(f'  {printable(failure.error)}\n  Run "deskinlet deliveries show {failure.key}".')
-        for problem in current.problems:
-            say(f"{problem.code}{f' ({problem.source})' if problem.source else ''}: {problem.message}")
+        _print_sources(current.sources)
+        _print_problems(current)
     if not current.ok:
         raise SystemExit(1)
+
+
+def _print_sources(sources: Sequence[SourceStatus]) -> None:
+    def row(source: SourceStatus) -> tuple[object, ...]:
+        state = state_cell(source.state, source.reason)
+        stored, suppressed = source.totals.get("stored", 0), source.totals.get("suppressed", 0)
+        return _name(source), state, source.waiting, source.dead, stored, suppressed, source.last_push_at
+
+    print_table(
+        ("Source", "State", "Waiting", "Dead", "Stored", "Suppressed", "Last push"),
+        map(row, sources),
+        empty='There is no source yet. Start with "deskinlet mailbox connect" or "deskinlet ingest".',
+    )
+
+
+def _print_problems(current: Status) -> None:
+    say("\nNothing needs a person." if current.ok and not current.host_failures else "")
+    for failure in current.host_failures:
+        say(f"The host fails on {counted(failure.mails, 'mail')} of {counted(failure.sources, 'source')}:")
+        say(f'  {printable(failure.error)}\n  Run "deskinlet deliveries show {failure.key}".')
+    if current.more_host_failures:
+        say('It fails in other ways too. Run "deskinlet deliveries list --state accepted".')
+    for problem in current.problems:
+        say(f"{problem.code}{f' ({problem.source})' if problem.source else ''}: {problem.message}")
 
 
 def _name(source: SourceStatus) -> str:
     whose = f", {source.tenant}" if source.kind == "api" and source.tenant else ""
     return source.name if source.synced_through else f"{source.name} ({source.kind}{whose})"
-
-
-@click.group()
-def source() -> None:
-    """Look after a mailbox, a branch or an import."""
-
-
-@source.command()
-@click.argument("name")
-@click.argument("values", nargs=-1)
-@click.option("--clear", is_flag=True, help="Remove them all.")
-@json_option
-@for_tenant
-def ours(operations: Operations, name: str, values: tuple[str, ...], clear: bool, as_json: bool) -> None:
-    """Show a source's added desk addresses and domains, or replace them with VALUES."""
-    if values and clear:
-        raise click.UsageError("Give either values or --clear.")
-    current = operations.sources.ours(name, values if values or clear else None)
-    report(current, as_json, "\n".join(current) or "No address or domain has been added.")

@@ -10,7 +10,7 @@ from deskinlet.text import counted
 
 @click.group()
 def tenant() -> None:
-    """List and delete tenants."""
+    """List, delete and reopen tenants."""
 
 
 @tenant.command("list")

@@ -8,9 +8,8 @@ from itertools import chain
 from deskinlet.errors import NotFound
 from deskinlet.jobs.checks import Checks, Trouble
 from deskinlet.ledger import Ledger, health
-from deskinlet.ledger.health import HostFailure
 from deskinlet.ledger.tallies import INSTALLATION, OUTCOMES
-from deskinlet.operations.status import HOST_FAILURES, SourceStatus, statuses
+from deskinlet.operations.status import HostFailures, SourceStatus, host_failures, statuses
 
 HOURS = 24
 EXAMPLES = 3
@@ -21,7 +20,7 @@ Day = list[dict[str, int]]
 @dataclass(frozen=True, kw_only=True)
 class Summary:
     troubles: Sequence[Trouble]
-    host_failures: Sequence[HostFailure]
+    host_failures: HostFailures
     waiting: int
     dead: int
     day: Day
@@ -34,7 +33,7 @@ class Summary:
 class Detail:
     source: SourceStatus
     troubles: Sequence[Trouble]
-    host_failures: Sequence[HostFailure]
+    host_failures: HostFailures
     day: Day
 
 
@@ -66,8 +65,8 @@ class Overview:
     def waiting(self) -> int:
         return self._rows.count_mail(health.WAITING, self._tenant)
 
-    def host_failures(self) -> list[HostFailure]:
-        return self._rows.host_failures(self._tenant, HOST_FAILURES)
+    def host_failures(self) -> HostFailures:
+        return host_failures(self._ledger, self._tenant)
 
     def source(self, name: str, kind: str | None = None, tenant: str | None = None) -> Detail:
         """An import may share a mailbox's name. Without a kind, the mailbox is meant."""
@@ -79,7 +78,7 @@ class Overview:
         return Detail(
             source=statuses(self._ledger, [source.id], self._ledger.tallies.totals(source.id))[source.id],
             troubles=[replace(each, ids=[source.id]) for each in troubles if each.problems],
-            host_failures=self._rows.host_failures(source.tenant, HOST_FAILURES, source.id),
+            host_failures=host_failures(self._ledger, source.tenant, source.id),
             day=self._days([source.id])[source.id],
         )
 

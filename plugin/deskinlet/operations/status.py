@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import datetime
+from typing import NamedTuple
 
 from peewee import chunked
 
@@ -35,6 +36,11 @@ class SourceStatus:
     last_audit_found: int | None
 
 
+class HostFailures(NamedTuple):
+    commonest: tuple[HostFailure, ...]
+    more: bool
+
+
 @dataclass(frozen=True, kw_only=True)
 class Status:
     ok: bool
@@ -42,6 +48,7 @@ class Status:
     """The worst first."""
     host_failures: tuple[HostFailure, ...]
     """The commonest few. They become problems once mail has waited for long."""
+    more_host_failures: bool
     sources: tuple[SourceStatus, ...]
     last_sweep_at: datetime | None
     pushes_dropped: int
@@ -50,15 +57,21 @@ class Status:
 def read_status(ledger: Ledger, health: Health, tenant: str | None) -> Status:
     health.review()
     problems = tuple(problem for trouble in health.checks.troubles(tenant) for problem in trouble.problems)
-    totals = ledger.tallies.totals()
+    totals, failures = ledger.tallies.totals(), host_failures(ledger, tenant)
     return Status(
         ok=not problems,
         problems=problems,
-        host_failures=tuple(ledger.health.host_failures(tenant, HOST_FAILURES)),
+        host_failures=failures.commonest,
+        more_host_failures=failures.more,
         sources=tuple(statuses(ledger, ledger.health.ids_by_name(tenant, "", None), totals).values()),
         last_sweep_at=ledger.periodic.last_run("review"),
         pushes_dropped=totals.get(INSTALLATION, {}).get("push-dropped", 0) if tenant is None else 0,
     )
+
+
+def host_failures(ledger: Ledger, tenant: str | None, source_id: int | None = None) -> HostFailures:
+    found = ledger.health.host_failures(tenant, HOST_FAILURES + 1, source_id)
+    return HostFailures(tuple(found[:HOST_FAILURES]), more=len(found) > HOST_FAILURES)
 
 
 def statuses(ledger: Ledger, ids: Sequence[int], totals: dict[int, dict[str, int]]) -> dict[int, SourceStatus]:
