@@ -22,6 +22,17 @@ def wait_for_the_test(*_):
         time.sleep(0.01)
 desk.on["store_conversation"] = wait_for_the_test
 """
+HANG_REDIS = """
+import rq
+prepare = rq.SimpleWorker.prepare_job_execution
+def hang_first(worker, *arguments):
+    pool = worker.connection.connection_pool
+    pool.connection_kwargs["socket_timeout"] = 0.4
+    pool.reset()
+    worker.connection.client_pause(600)
+    prepare(worker, *arguments)
+rq.SimpleWorker.prepare_job_execution = hang_first
+"""
 
 
 @pytest.fixture
@@ -153,6 +164,15 @@ def test_a_worker_goes_on_within_seconds_when_redis_falls_silent(rig, desk, redi
         worker.terminate()
 
         assert worker.wait(20) == 0
+
+
+def test_redis_hanging_between_a_jobs_taking_and_its_start_is_logged_without_a_traceback(rig, redis):
+    worker = rig.spawn("deskinlet", "worker", setup=HANG_REDIS, stdout=PIPE, stderr=STDOUT, text=True)
+
+    assert "redis-unavailable" in next(line for line in worker.stdout if " INFO " not in line)
+    worker.terminate()
+
+    assert "Traceback" not in worker.stdout.read()
 
 
 def test_a_job_that_waits_long_gets_no_twin_and_a_lost_one_is_replaced(rig, redis):

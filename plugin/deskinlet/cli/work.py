@@ -12,7 +12,7 @@ from deskinlet.cli.context import open_inlet, ours_option
 from deskinlet.cli.output import json_option, progress_bar, report, say
 from deskinlet.errors import SetupError
 from deskinlet.inlet import Inlet
-from deskinlet.jobs.queue import Job
+from deskinlet.jobs.runner import SWEEP
 from deskinlet.text import counted, printable
 from deskinlet.worker.runners import stopping_on_signals, work
 from deskinlet.worker.time_limit import time_limited
@@ -59,7 +59,7 @@ def sweep(every: float | None) -> None:
     jobs.sweep()
     with stopping_on_signals(inlet):
         while every and not jobs.stopping.wait(every):
-            jobs.hint(*jobs.run_logged(Job("sweep")) or ())
+            jobs.hint(*jobs.run_logged(SWEEP) or ())
 
 
 @click.command()

@@ -6,6 +6,7 @@ from functools import cache
 
 from deskinlet.inlet import Inlet, load_inlet
 from deskinlet.jobs.queue import Job, JobKind
+from deskinlet.jobs.runner import SWEEP
 from deskinlet.mail import load_parsers
 from deskinlet.worker.time_limit import time_limited
 
@@ -23,5 +24,5 @@ def run_job(kind: JobKind, source_id: int = 0) -> None:
     with nullcontext() if warm else time_limited(inlet):
         following = inlet.jobs.run_logged(job) or []
     if job in following and not warm:
-        following.append(Job("sweep"))  # Those of `rq cron` join the back of the queue, and expire behind a backlog.
+        following.append(SWEEP)  # Those of `rq cron` join the back of the queue, and expire behind a backlog.
     inlet.jobs.hint(*following)

@@ -2,9 +2,10 @@
 
 import logging
 import signal
+import sys
 import threading
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, contextmanager, suppress
 from typing import Any
 
 import redis
@@ -12,8 +13,8 @@ import rq
 
 from deskinlet import log
 from deskinlet.inlet import Inlet
-from deskinlet.jobs.queue import REDIS_TIMEOUT_SECONDS, Job
-from deskinlet.jobs.runner import SWEEP_SECONDS, Jobs
+from deskinlet.jobs.queue import REDIS_TIMEOUT_SECONDS
+from deskinlet.jobs.runner import SWEEP, SWEEP_SECONDS, Jobs
 from deskinlet.worker import warm_inlet
 from deskinlet.worker.time_limit import Remedy, time_limited
 
@@ -41,7 +42,7 @@ def stopping_on_signals(inlet: Inlet) -> Iterator[None]:
     """The first SIGTERM or Ctrl-C lets the message in hand finish. A second does not wait."""
     numbers = (signal.SIGTERM, signal.SIGINT)
 
-    def announce() -> None:
+    def set_stopping() -> None:
         inlet.jobs.stopping.set()
         log.info("worker-stopping")
 
@@ -49,7 +50,7 @@ def stopping_on_signals(inlet: Inlet) -> Iterator[None]:
         for number in numbers:
             signal.signal(number, signal.SIG_DFL)
         # Setting an Event takes a lock, which the code that the signal interrupted may hold.
-        threading.Thread(target=announce).start()
+        threading.Thread(target=set_stopping).start()
 
     earlier = [signal.signal(number, stop) for number in numbers]
     try:
@@ -114,16 +115,32 @@ class WarmWorker(rq.SimpleWorker):
 def _work_from_redis(inlet: Inlet) -> None:
     """Until Redis fails, or the worker is stopped."""
     warm_inlet.set(inlet)
-    for chatty in ("rq.worker", "rq.job"):
-        logging.getLogger(chatty).setLevel(logging.WARNING)
     timeouts = {"socket_timeout": 1 + REDIS_TIMEOUT_SECONDS, "socket_connect_timeout": REDIS_TIMEOUT_SECONDS}
     try:
-        with redis.Redis.from_url(inlet.settings.redis_url or "", **timeouts) as connection:
+        with _quiet_rq(inlet.jobs), redis.Redis.from_url(inlet.settings.redis_url or "", **timeouts) as connection:
             worker = WarmWorker([inlet.settings.queue], connection=connection, worker_ttl=30)
             worker.jobs = inlet.jobs
             worker.work(logging_level="WARNING")
     except redis.RedisError as error:
         inlet.jobs.queue.failed(error)
+
+
+@contextmanager
+def _quiet_rq(jobs: Jobs) -> Iterator[None]:
+    """RQ logs every job, and a traceback wherever Redis fails it. An outage gets one line of ours instead."""
+
+    def is_news(_: logging.LogRecord) -> bool:
+        if isinstance(error := sys.exception(), redis.RedisError):
+            jobs.queue.failed(error)
+            return False
+        return True
+
+    with ExitStack() as stack:
+        for logger in map(logging.getLogger, ("rq.worker", "rq.job")):
+            logger.setLevel(logging.WARNING)
+            logger.addFilter(is_news)
+            stack.callback(logger.removeFilter, is_news)
+        yield
 
 
 def _keep_sweeping(jobs: Jobs, redis_answers: threading.Event) -> None:
@@ -135,7 +152,7 @@ def _keep_sweeping(jobs: Jobs, redis_answers: threading.Event) -> None:
 def _sweep(jobs: Jobs, redis_answers: threading.Event) -> None:
     """Tries Redis even while it is down, so that the thread that moves the mail never has to."""
     try:
-        jobs.queue.enqueue(Job("sweep"))
+        jobs.queue.enqueue(SWEEP)
         redis_answers.set()
     except redis.RedisError as error:
         redis_answers.clear()
