@@ -4,7 +4,7 @@ from django.db import connection, transaction
 from django.test import override_settings
 from django.test.utils import CaptureQueriesContext
 from helpdesk import settings as helpdesk_settings
-from helpdesk.models import FollowUp, IgnoreEmail, Ticket
+from helpdesk.models import EmailTemplate, FollowUp, IgnoreEmail, Ticket
 
 from deskinlet.testing import deliver
 from tests.desk import (
@@ -222,3 +222,17 @@ def test_worker_heeds_conn_max_age_between_jobs(inlet):
     inlet.jobs.run_once()
     assert connection.connection is None
     assert FollowUp.objects.count() == 1
+
+
+def test_administrators_changes_hold_for_the_very_next_mail(inlet, queue):
+    receive(inlet, letter())
+    change(queue, email_address="old@example.com")
+    change(other := billing(), email_address=SUPPORT)
+    shown = "{{ ticket.get_status }} {{ ticket.get_status|upper }}{% if ticket.get_status == 'Open' %}!{% endif %}"
+    EmailTemplate.objects.filter(template_name="newticket_submitter").update(plain_text=shown)
+
+    assert receive(inlet, letter()).queue == other
+    assert mail.outbox[-1].body.startswith("Open OPEN!")
+
+    IgnoreEmail.objects.create(name="Customer", email_address=CUSTOMER)
+    assert deliver(inlet, letter()).reason == "ignore-rule"

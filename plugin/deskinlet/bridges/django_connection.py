@@ -84,8 +84,7 @@ class DjangoBridge(Bridge):
             _keep_open(self._connection)
 
     def in_transaction(self) -> bool:
-        self._drop_broken_connection()
-        return not self._connection.get_autocommit()
+        return not _closed_if_broken(self._connection).get_autocommit()
 
     @contextmanager
     def outermost(self) -> Iterator[None]:
@@ -103,18 +102,20 @@ class DjangoBridge(Bridge):
             connection.set_autocommit(True)
 
     def _connect(self) -> Any:
-        self._drop_broken_connection()
-        connection = self._connection
-        connection.ensure_connection()
+        connection = _closed_if_broken(self._connection)
+        if connection.connection is None:
+            connection.ensure_connection()
         drivers.suit_pooler(connection.connection)
         return connection
 
-    def _drop_broken_connection(self) -> None:
-        connection = self._connection
-        if connection.errors_occurred and not connection.in_atomic_block:
-            if connection.connection is not None and not connection.is_usable():
-                connection.close()
-            connection.errors_occurred = False
+
+def _closed_if_broken(connection: Any) -> Any:
+    """Django then opens it anew."""
+    if connection.errors_occurred and not connection.in_atomic_block:
+        if connection.connection is not None and not connection.is_usable():
+            connection.close()
+        connection.errors_occurred = False
+    return connection
 
 
 def _follow_gevent() -> None:

@@ -5,6 +5,8 @@ from hashlib import sha256
 
 from helpdesk.models import Ticket
 
+from deskinlet_helpdesk import lookups
+
 _ID = re.compile(r"([0-9]{1,10})-[0-9a-f]{16}")
 
 
@@ -17,7 +19,7 @@ def find(conversation_id: str | None, *, lock: bool = False) -> Ticket | None:
     """The ticket that now holds a conversation."""
     if not (match := _ID.fullmatch(conversation_id or "")):
         return None
-    ticket = _get(int(match[1]), lock)
+    ticket = lookups.get(Ticket, int(match[1]), lock=lock)
     return survivor(ticket, lock=lock) if ticket and id_of(ticket) == conversation_id else None
 
 
@@ -26,9 +28,5 @@ def survivor(ticket: Ticket, *, lock: bool = False) -> Ticket:
     passed = {None, ticket.pk}
     while ticket.merged_to_id not in passed:
         passed.add(ticket.merged_to_id)
-        ticket = _get(ticket.merged_to_id, lock) or ticket
+        ticket = lookups.get(Ticket, ticket.merged_to_id, lock=lock) or ticket
     return ticket
-
-
-def _get(pk: int, lock: bool) -> Ticket | None:
-    return (Ticket.objects.select_for_update() if lock else Ticket.objects).filter(pk=pk).first()

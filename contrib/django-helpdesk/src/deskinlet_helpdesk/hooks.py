@@ -3,19 +3,18 @@
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from django.db import connections, reset_queries, router
+from django.db import connections, reset_queries
 from helpdesk import settings as helpdesk_settings
-from helpdesk.models import Queue, Ticket
 
 import deskinlet.bridges
-from deskinlet_helpdesk import conversations, files, keys, mentions, notifications, people, queues, tickets
+from deskinlet_helpdesk import conversations, files, keys, lookups, mentions, notifications, people, queues, tickets
 from deskinlet_hostapi import Attachment, InboundMessage, Placement, Stored, Suppress, hookimpl
 
 
 @hookimpl
 def ledger_database() -> object:
     keys.create_table()
-    return deskinlet.bridges.django(router.db_for_write(Ticket))
+    return deskinlet.bridges.django(lookups.database())
 
 
 @hookimpl
@@ -30,8 +29,7 @@ def host_context() -> Iterator[None]:
 
 @hookimpl
 def decide_threading(message: InboundMessage, suggested: Placement) -> Placement | Suppress | None:
-    queue = queues.for_mail(message, Queue.objects.only("slug"))
-    if queues.ignores(queue, message.author.address):
+    if queues.ignores(queues.for_mail(message), message.author.address):
         return Suppress("ignore-rule")
     if suggested.conversation_id is None and (ticket := mentions.mentioned_ticket(message)):
         return Placement(conversations.id_of(ticket))
@@ -64,9 +62,9 @@ def store_sent(message: InboundMessage, placement: Placement) -> Stored | None:
 
 @hookimpl
 def after_stored(message: InboundMessage, stored: Stored) -> None:
-    # Mail that is not newly filed was announced when it first came, and an archive is no news.
+    # Mail that is not newly filed had its notifications when it first came, and an archive is no news.
     if isinstance(stored, tickets.Filed) and message.origin != "import":
-        notifications.announce(message, stored.followup, created=stored.created)
+        notifications.notify(message, stored.followup, created=stored.created)
 
 
 def _stored_before(message: InboundMessage) -> Stored | None:

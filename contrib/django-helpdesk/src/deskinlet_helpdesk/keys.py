@@ -6,10 +6,10 @@ django-helpdesk has no indexed column to spare. Like Django's own table of migra
 from hashlib import sha256
 
 from django.apps.registry import Apps
-from django.db import connections, models, router
-from helpdesk.models import FollowUp, Ticket
+from django.db import connections, models
+from helpdesk.models import FollowUp
 
-from deskinlet_helpdesk import conversations
+from deskinlet_helpdesk import conversations, lookups
 
 
 class MailKey(models.Model):  # type: ignore[misc]
@@ -24,7 +24,7 @@ class MailKey(models.Model):  # type: ignore[misc]
 
 
 def create_table() -> None:
-    connection = connections[router.db_for_write(Ticket)]
+    connection = connections[lookups.database()]
     if MailKey._meta.db_table not in connection.introspection.table_names():
         with connection.schema_editor() as editor:
             editor.create_model(MailKey)
@@ -32,21 +32,18 @@ def create_table() -> None:
 
 def find(key: str) -> FollowUp | None:
     """None also if an Agent has deleted it, so that a replay brings it back."""
-    if (row := _rows().filter(digest=_digest(key)).first()) is None:
+    if (row := lookups.get(MailKey, _digest(key))) is None:
         return None
     ticket = conversations.find(row.conversation_id)
     followup = ticket and ticket.followup_set.filter(pk=row.followup_id).first()
     if not followup:
-        row.delete()
+        row.delete(using=lookups.database())
     return followup
 
 
 def remember(key: str, followup: FollowUp) -> None:
-    _rows().create(digest=_digest(key), conversation_id=conversations.id_of(followup.ticket), followup_id=followup.pk)
-
-
-def _rows() -> models.QuerySet:
-    return MailKey.objects.using(router.db_for_write(Ticket))
+    row = MailKey(digest=_digest(key), conversation_id=conversations.id_of(followup.ticket), followup_id=followup.pk)
+    row.save(force_insert=True, using=lookups.database())
 
 
 def _digest(key: str) -> str:

@@ -2,9 +2,10 @@
 
 import html
 
+from django.utils.functional import SimpleLazyObject
 from django.utils.safestring import mark_safe
 from helpdesk.lib import safe_template_context
-from helpdesk.models import FollowUp
+from helpdesk.models import FollowUp, Ticket
 from helpdesk.signals import new_ticket_done, update_ticket_done
 from helpdesk.templated_email import send_templated_mail
 
@@ -16,10 +17,21 @@ AUTOMATIC = {"Auto-Submitted": "auto-replied", "X-Auto-Response-Suppress": "All"
 SENDER = "create_object_from_email_message"
 
 
-def announce(message: InboundMessage, followup: FollowUp, *, created: bool) -> None:
+class LazyTicket:
+    """For a template. A ticket's full status takes a query, so it is worked out only if the template shows it."""
+
+    def __init__(self, ticket: Ticket) -> None:
+        self._ticket = ticket
+        self.get_status = SimpleLazyObject(lambda: str(ticket.get_status))
+
+    def __getattr__(self, name: str) -> object:
+        return getattr(self._ticket, name)
+
+
+def notify(message: InboundMessage, followup: FollowUp, *, created: bool) -> None:
     try:
         if templates := audience.of(followup, message, created=created):
-            _notify(followup, templates)
+            _send(followup, templates)
     finally:
         if created:
             new_ticket_done.send(sender=SENDER, ticket=followup.ticket)
@@ -27,11 +39,12 @@ def announce(message: InboundMessage, followup: FollowUp, *, created: bool) -> N
             update_ticket_done.send(sender=SENDER, followup=followup)
 
 
-def _notify(followup: FollowUp, templates: dict[str, str]) -> None:
+def _send(followup: FollowUp, templates: dict[str, str]) -> None:
     ticket, queue = followup.ticket, followup.ticket.queue
-    staff = people.staff(ticket, queue)
+    to_submitter_alone = templates.keys() == {ticket.submitter_email}
+    staff = set() if to_submitter_alone else people.staff(ticket, queue)
     comment = followup.comment if followup.public else f"{followup.title}:\n\n{followup.comment}"
-    context = safe_template_context(ticket) | {"private": not followup.public}
+    context = safe_template_context(LazyTicket(ticket)) | {"private": not followup.public}
     # django-helpdesk puts the comment in its HTML part unescaped, and makes a <br> of each CRLF.
     context["comment"] = mark_safe(html.escape(comment, quote=False).replace("\n", "\r\n"))
     in_reply_to = None if followup.message_id == tickets.NO_MESSAGE_ID else followup.message_id

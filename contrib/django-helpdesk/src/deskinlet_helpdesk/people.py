@@ -34,7 +34,8 @@ def staff(ticket: Ticket, queue: Queue) -> set[str]:
     """The owner, the Queue's CC addresses and the CCs who are Agents. A submitter is none of them."""
     owner = ticket.assigned_to and ticket.assigned_to.email
     listed = queues.listed(queue.new_ticket_cc) + queues.listed(queue.updated_ticket_cc)
-    agents = _lower(*copied(ticket)) & _agents_addresses()
+    ccs = _lower(*copied(ticket))
+    agents = ccs and ccs & _agents_addresses()
     return (_lower(owner, *listed) | agents) - _lower(ticket.submitter_email)
 
 

@@ -3,32 +3,41 @@
 import re
 from collections.abc import Iterable
 from email.utils import getaddresses
+from typing import NamedTuple
 
 from django.conf import settings
-from django.db.models import QuerySet
 from helpdesk.models import IgnoreEmail, Queue
 
+from deskinlet_helpdesk import lookups
 from deskinlet_hostapi import InboundMessage, Source, TryLater
 
 _PLUS_TAG = re.compile(r"(?<=.)\+[^@]*(?=@)")
 
 
-def for_mail(message: InboundMessage, among: QuerySet) -> Queue:
+class Names(NamedTuple):
+    """What a Queue is known by."""
+
+    pk: int
+    slug: str
+    email_address: str
+
+
+def for_mail(message: InboundMessage) -> Names:
     """The Queue of the address that it came to, unless the source is named for one; else the source's."""
-    source, alias = message.source, message.delivered_to
-    if alias and alias != source.name.lower() and not among.filter(slug__iexact=source.name).exists():
-        for address in dict.fromkeys([alias, _PLUS_TAG.sub("", alias)]):
-            found = [each for each in among.filter(email_address__iexact=address) if tenant_of(each) == source.tenant]
+    source, alias, queues = message.source, message.delivered_to, _all()
+    if alias and source.name.lower() not in (alias, *(each.slug.lower() for each in queues)):
+        for address in (alias, _untagged(alias)):
+            found = [each for each in queues if each.email_address == address and tenant_of(each) == source.tenant]
             if len(found) == 1:
                 return found[0]
-    return _for_source(source, among)
+    return _for_source(source, queues)
 
 
-def _for_source(source: Source, among: QuerySet) -> Queue:
+def _for_source(source: Source, queues: list[Names]) -> Names:
     """Without exactly one, the source waits: a guess could show its mail to the wrong Agents."""
     # A relay branch's name cannot be an address.
     field, label = ("email_address", "e-mail address") if "@" in source.name else ("slug", "slug")
-    found = list(among.filter(**{f"{field}__iexact": source.name}).order_by())
+    found = [each for each in queues if getattr(each, field).lower() == source.name.lower()]
     if not found:
         raise TryLater(f"No Queue has the {label} {source.name}. Give it to one, and this mail will follow.")
     if len(found) > 1:
@@ -43,26 +52,33 @@ def _for_source(source: Source, among: QuerySet) -> Queue:
     return queue
 
 
-def tenant_of(queue: Queue) -> str:
+def tenant_of(queue: Queue | Names) -> str:
     tenants: dict[str, str] = getattr(settings, "DESKINLET_HELPDESK_TENANTS", {})
     return tenants.get(queue.slug, "")
 
 
-def ignores(queue: Queue, address: str) -> bool:
+def ignores(queue: Names, address: str) -> bool:
     """As IgnoreEmail.test, but in any letter case, and without raising where a rule or a sender has no @."""
     local, _, domain = address.lower().rpartition("@")
     matching = {address.lower(), f"*@{domain}", f"{local}@*", "*@*"}
-    rules = IgnoreEmail.objects.values_list("email_address", "queues")
+    rules = lookups.all_values(IgnoreEmail, "email_address", "queues")
     return any(rule.lower() in matching and queue_id in (None, queue.pk) for rule, queue_id in rules)
 
 
 def not_ours(addresses: Iterable[str]) -> list[str]:
     """Those that are no Queue's, with or without a +tag. Mail to one that is would come straight back."""
-    ours = Queue.objects.order_by().values_list("email_address", flat=True)
-    plain = {_PLUS_TAG.sub("", address.lower()) for address in ours if address}
-    return [address for address in addresses if _PLUS_TAG.sub("", address.lower()) not in plain]
+    ours = {_untagged(queue.email_address) for queue in _all() if queue.email_address}
+    return [address for address in addresses if _untagged(address) not in ours]
 
 
 def listed(field: str | None) -> list[str]:
     """The addresses in one of a Queue's comma-separated fields."""
     return [address for _, address in getaddresses((field or "").split(",")) if address]
+
+
+def _all() -> list[Names]:
+    return [Names(pk, slug, (address or "").lower()) for pk, slug, address in lookups.all_values(Queue, *Names._fields)]
+
+
+def _untagged(address: str) -> str:
+    return _PLUS_TAG.sub("", address.lower())
