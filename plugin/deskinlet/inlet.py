@@ -20,8 +20,9 @@ from deskinlet.mailboxes.readers import Readers
 from deskinlet.operations.accepting import Receipt, accept, arrival_of
 from deskinlet.operations.branches import Branches
 from deskinlet.operations.imports import Import, ingest
+from deskinlet.operations.scope import Operations
 from deskinlet.operations.status import Status
-from deskinlet.operations.tenants import Operations, Tenants, tenant_name
+from deskinlet.operations.tenants import Tenants, tenant_name
 from deskinlet.pipeline.delivery import Pipeline
 from deskinlet.pipeline.host import Host
 from deskinlet.pipeline.plugins import installed_plugins

@@ -8,7 +8,7 @@ from time import monotonic
 import click
 
 from deskinlet.cli.output import say
-from deskinlet.operations.connecting import CONSENT_SECONDS, Authorization
+from deskinlet.operations.consent import CONSENT_SECONDS, Authorization
 
 # A Web client at Google takes only the addresses that are registered with it, to the port. A Desktop client takes any.
 PORT = 8417

@@ -14,7 +14,7 @@ from deskinlet.ledger.records import Delivery
 from deskinlet.ledger.states import COMMITTED_EARLY
 from deskinlet.mail.charsets import decode
 from deskinlet.operations.deliveries import DISCARDABLE, STATES
-from deskinlet.operations.tenants import Operations
+from deskinlet.operations.scope import Operations
 from deskinlet.text import counted
 
 TABLE_ROWS = 50

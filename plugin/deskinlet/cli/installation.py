@@ -6,8 +6,8 @@ import click
 
 from deskinlet.cli.context import for_tenant, open_inlet
 from deskinlet.cli.output import json_option, print_json, print_table, progress_bar, report, say, state_cell
+from deskinlet.operations.scope import Operations
 from deskinlet.operations.status import SourceStatus, Status
-from deskinlet.operations.tenants import Operations
 from deskinlet.text import counted, printable
 
 

@@ -10,7 +10,7 @@ from deskinlet.cli.output import json_option, print_json, print_table, report, s
 from deskinlet.cli.scans import address_argument
 from deskinlet.inlet import Inlet
 from deskinlet.operations.mailboxes import Mailbox
-from deskinlet.operations.tenants import Operations
+from deskinlet.operations.scope import Operations
 from deskinlet.text import counted
 
 

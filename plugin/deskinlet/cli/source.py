@@ -4,7 +4,7 @@ import click
 
 from deskinlet.cli.context import for_tenant
 from deskinlet.cli.output import json_option, report
-from deskinlet.operations.tenants import Operations
+from deskinlet.operations.scope import Operations
 
 
 @click.group()

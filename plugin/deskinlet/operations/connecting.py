@@ -1,20 +1,18 @@
 """Turns credentials into an active mailbox: a new one, or one that keeps its source, start and cursor."""
 
-import hmac
-import secrets
+import os
 import shlex
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from contextlib import suppress
-from dataclasses import asdict, dataclass
-from datetime import datetime
+from dataclasses import dataclass
+from datetime import datetime, timedelta
 from functools import partial
 from hashlib import sha256
-from typing import NamedTuple, cast
-from urllib.parse import parse_qsl
+from pathlib import Path
+from typing import Self
 
 from deskinlet.errors import DeskinletError
-from deskinlet.keys import Undecryptable
-from deskinlet.ledger import Ledger
+from deskinlet.ledger import Ledger, desks
 from deskinlet.ledger.mailboxes import UNTROUBLED, UNWATCHED
 from deskinlet.ledger.tables import MILLISECOND, MailboxRow, SourceRow
 from deskinlet.mailboxes import scan, watch
@@ -23,11 +21,13 @@ from deskinlet.mailboxes.readers import Readers
 from deskinlet.mailboxes.reconcile import AUDIT_EVERY
 from deskinlet.mailboxes.refs import columns_of, one_each
 from deskinlet.text import account_of
-from deskinlet.transports.reader import Consent, Credentials, Missing, Profile, ProviderFault, Reader, Ref
+from deskinlet.times import read_time
+from deskinlet.transports.imap.login import Login
+from deskinlet.transports.reader import Credentials, Missing, Profile, ProviderFault, Reader, Ref
 from deskinlet_hostapi import SourceKind
 
 MAILS_TO_COMPARE = 5
-CONSENT_SECONDS = 3600
+FURTHEST_START = timedelta(days=30)
 
 
 @dataclass(frozen=True)
@@ -37,12 +37,42 @@ class Intent:
     address: str
     tenant: str
     since: str | None
+    """As text, since an intent travels in a consent's state."""
     ours: Sequence[str] = ()
     kind: SourceKind = "gmail"
     trusted_server: str | None = None
     """Empty for none. None leaves it as it is."""
     options: Sequence[str] = ()
     """What `deskinlet mailbox connect` needs, beside address and tenant, to connect it in this way again."""
+
+    @classmethod
+    def of(
+        cls,
+        kind: SourceKind,
+        address: str,
+        tenant: str,
+        since: datetime | str | None,
+        ours: Iterable[str],
+        options: Sequence[str],
+        now: datetime,
+    ) -> Self:
+        """From what a person typed."""
+        address = address.strip().lower()
+        if "@" not in address or not address.isprintable() or " " in address:
+            raise DeskinletError("Give the mailbox's whole address, such as support@example.com.")
+        start = read_time(since, now) if since else None
+        if start and start > now + FURTHEST_START:
+            raise DeskinletError(
+                f"No mail would be taken until {start:%Y-%m-%d}. Give a start within 30 days from now."
+            )
+        return cls(address, tenant, start.isoformat() if start else None, desks.checked(ours), kind, options=options)
+
+    @property
+    def start(self) -> datetime | None:
+        return datetime.fromisoformat(self.since) if self.since else None
+
+    def moves_start_of(self, mailbox: MailboxRow) -> bool:
+        return self.start is not None and abs(self.start - mailbox.start) >= MILLISECOND
 
 
 class Connector:
@@ -56,7 +86,7 @@ class Connector:
         known = self._rows.find(intent.address, intent.kind)
         if holder := known or self._holder_of(intent.address):
             self._require_tenant(holder, intent)
-        if known and intent.since and abs(datetime.fromisoformat(intent.since) - known.start) >= MILLISECOND:
+        if known and intent.moves_start_of(known):
             _require_unstarted(known, self._readers.clock.now())
 
     def connect(self, intent: Intent, credentials: Credentials) -> int:
@@ -83,10 +113,9 @@ class Connector:
     def _activate(
         self, intent: Intent, profile: Profile, known: MailboxRow | None, replaced: MailboxRow | None, now: datetime
     ) -> SourceRow:
-        sources, since = self._ledger.sources, datetime.fromisoformat(intent.since) if intent.since else None
-        source = sources.ensure(
-            intent.kind, sources.get(known.source_id).name if known else profile.address, intent.tenant
-        )
+        sources, since = self._ledger.sources, intent.start
+        name = sources.get(known.source_id).name if known else profile.address
+        source = sources.ensure(intent.kind, name, intent.tenant)
         self._ledger.desks.add(source, intent.ours)
         if intent.trusted_server is not None:
             sources.trust(source.id, intent.trusted_server or None)
@@ -98,19 +127,23 @@ class Connector:
         elif known and known.address != profile.address:
             self._rows.rename(source.id, profile.address)
 
-        if since and (added or (known and abs(since - known.start) >= MILLISECOND)):
+        if since and (added or (known and intent.moves_start_of(known))):
             self._set_start(source.id, known, since, now)
         elif replaced:
             # The overlap with what the earlier transport read is suppressed as copies.
             since = max(replaced.start, self._rows.unread_since(replaced) - scan.REBASELINE_OVERLAP)
             self._rows.change(source.id, start=since, exact_start=True, cursor=profile.cursor, next_cursor=None)
             self._ledger.scans.open(source.id, "rebaseline", since, None)
-        # With an exact start, the scan takes these up again, so that they do not pass for live mail.
-        for ref in one_each(profile.present) if added or replaced else ():
+        if added or replaced:
+            self._pass_over(source, profile.present, since, now)
+        return source
+
+    def _pass_over(self, source: SourceRow, present: Iterable[Ref], since: datetime | None, now: datetime) -> None:
+        """With an exact start, the scan takes these up again, so that they do not pass for live mail."""
+        for ref in one_each(present):
             if since is None or (ref.received_at and ref.received_at >= since):
                 before = min(ref.received_at or now, now - MILLISECOND)
                 self._ledger.intake.pass_over(source, ref.id, columns_of(ref) | {"received_at": before})
-        return source
 
     def _of_another_transport(self, address: str, intent: Intent) -> MailboxRow | None:
         """The mailbox that this one takes the place of. Its watch is stopped, if it can still be reached."""
@@ -171,35 +204,18 @@ class Connector:
             self._ledger.scans.open(source_id, "backfill", since, None)
 
 
+def imap_options(login: Login, server: str, ca_file: str | os.PathLike[str] | None) -> list[str]:
+    """Without the password, which the command asks for."""
+    options = ["--imap", server, "--user", login.user, *["--starttls"] * login.starttls]
+    options += ["--ca-file", str(Path(ca_file).absolute())] if ca_file else []
+    for flag, folders in (("--folder", login.folders), ("--skip-folder", login.skip_folders)):
+        options += [word for folder in folders for word in (flag, folder)]
+    return options
+
+
 def _require_unstarted(mailbox: MailboxRow, now: datetime) -> None:
     if mailbox.start <= now:
         raise DeskinletError(
             f"{mailbox.address} keeps its start, {mailbox.start:%Y-%m-%d %H:%M:%S} UTC. "
             'Connect it without a time, and run "deskinlet mailbox backfill" for earlier mail.'
         )
-
-
-class Authorization(NamedTuple):
-    url: str
-    state: str
-    """Keep it in the person's session, and give it to `connect`."""
-
-
-def ask_consent(readers: Readers, intent: Intent, redirect_uri: str) -> Authorization:
-    """All that the second step needs travels, encrypted, in `state`, so any process can take it."""
-    verifier, expires = secrets.token_urlsafe(64), readers.clock.now().timestamp() + CONSENT_SECONDS
-    state = readers.keys.seal({"intent": asdict(intent), "flow": [redirect_uri, verifier], "expires": expires})
-    return Authorization(
-        cast(Consent, readers.provider(intent.kind)).consent_url(intent.address, redirect_uri, state, verifier), state
-    )
-
-
-def take_consent(readers: Readers, callback_url: str, state: str | None) -> tuple[Intent, Credentials]:
-    answer = dict(reversed(parse_qsl(callback_url.strip().partition("?")[2].partition("#")[0])))
-    with suppress(Undecryptable):
-        if state and hmac.compare_digest(answer.get("state", "").encode(), state.encode()):
-            begun = readers.keys.unseal(state)
-            if begun["expires"] > readers.clock.now().timestamp():
-                intent = Intent(**begun["intent"])
-                return intent, cast(Consent, readers.provider(intent.kind)).redeem(answer, *begun["flow"])
-    raise DeskinletError("The state in the answer is not this request's, or is over an hour old. Start again.")

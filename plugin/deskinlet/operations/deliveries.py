@@ -4,29 +4,24 @@ from __future__ import annotations
 
 import builtins
 from collections.abc import Callable, Iterable
-from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from datetime import datetime
 from email.utils import parseaddr
-from functools import cache
 from typing import Any, get_args
 
-from deskinlet.errors import DeskinletError, NotFound
+from deskinlet.errors import DeskinletError
 from deskinlet.ledger import Ledger, repairs, states
-from deskinlet.ledger.contents import stored_address
-from deskinlet.ledger.records import Cause, Delivery, Filter, written_by
-from deskinlet.ledger.tables import DeliveryRow, SourceRow, State
-from deskinlet.mail import LimitExceeded, recipients_of
-from deskinlet.mail.ours import Ours
-from deskinlet.mailboxes.idle import require_active
+from deskinlet.ledger.records import Cause, Delivery, Filter
+from deskinlet.ledger.tables import DeliveryRow, State
+from deskinlet.mail import LimitExceeded
 from deskinlet.mailboxes.readers import Readers
+from deskinlet.operations import erasure
+from deskinlet.operations.adoption import Adoption, adopt, adopter
+from deskinlet.operations.sources import named
 from deskinlet.operations.stories import Story, can_be_fetched
 from deskinlet.pipeline import messages
 from deskinlet.progress import Progress, unseen
-from deskinlet.text import short_hash
 from deskinlet.times import read_period, read_time
-from deskinlet.transports.reader import Adopting, Reader
-from deskinlet.transports.relay.protocol import is_relay_id
 from deskinlet_hostapi import InboundMessage
 
 STATES: tuple[str, ...] = get_args(State)
@@ -38,16 +33,6 @@ class Replay:
     replayed: int
     without_bytes: int
     """Stored in the same period, but purged or erased since."""
-
-
-@dataclass(frozen=True, kw_only=True)
-class Adoption:
-    adopted: int
-    known: int
-    already_stored: int
-    """Of the known, those that Deskinlet had delivered too."""
-    not_found: int = 0
-    """Entries that had to be looked up, and name no mail of the mailbox."""
 
 
 class Deliveries:
@@ -183,56 +168,16 @@ class Deliveries:
         while messages.describe_waiting(self._ledger, self._clock.now()):
             pass
 
-        ours_of = cache(lambda source_id: self._ledger.desks.of(self._ledger.sources.get(source_id)).ours)
-
-        def is_to_them(row: DeliveryRow) -> bool:
-            named = short_hash(address) in row.participant_hashes
-            return named or address in recipients_of(self._ledger.contents.opening(row.id))
+        concerns = erasure.concerning(self._ledger, address)
 
         def erase(row: DeliveryRow) -> bool:
-            theirs = stored_address(address) in (row.author, row.reply_address)
-            concerned = theirs or (_is_ours(row, ours_of(row.source_id)) and is_to_them(row))
-            return concerned and (dry_run or self._repairs.erase(row))
+            return concerns(row) and (dry_run or self._repairs.erase(row))
 
-        return self._mend_each(
-            repairs.within(written_by(address) | repairs.ours_to(address), None, tenant), erase, progress
-        )
+        return self._mend_each(erasure.candidates(address, tenant), erase, progress)
 
     def adopt(self, source: str, ids: Iterable[str], *, progress: Progress = unseen) -> Adoption:
         """Record ids that an earlier system accepted from a branch or a mailbox."""
-        intake, found, entries = self._ledger.intake, self._adopter(source), [*ids]
-        provider_ids = self._provider_ids(found, entries)
-        adopted = stored = 0
-        for done in range(0, len(provider_ids), repairs.BATCH):
-            batch = provider_ids[done : done + repairs.BATCH]
-            adopted += intake.adopt(found, batch)
-            stored += sum(state == "stored" for state in intake.states_of(found, batch).values())
-            progress(done + len(batch), len(provider_ids))
-        known, not_found = len(provider_ids) - adopted, len(entries) - len(provider_ids)
-        return Adoption(adopted=adopted, known=known, already_stored=stored, not_found=not_found)
-
-    def _adopter(self, name: str) -> SourceRow:
-        """After a change of transport two mailboxes have the name, and the one that is read now is meant."""
-        named = self._ledger.sources.named(name, self._tenant)
-        if not (sources := [each for each in named if each.is_mailbox or each.kind == "relay"]):
-            raise NotFound("No branch or mailbox has that name. Add or connect it first.")
-        mailbox = self._ledger.mailboxes.find(name)
-        return next((each for each in sources if mailbox and each.id == mailbox.source_id), sources[0])
-
-    def _provider_ids(self, source: SourceRow, entries: builtins.list[str]) -> builtins.list[str]:
-        if not source.is_mailbox:
-            _require_shape(entries, is_relay_id, "a hyphenated UUID or 64 lower-case hex digits")
-            return entries
-        provider = self._readers.provider(source.kind)
-        if not isinstance(provider, Adopting):
-            raise DeskinletError(f"No ids can be adopted for a mailbox that is read through {source.kind}.")
-        _require_shape(entries, provider.is_entry, provider.entry_shape)
-
-        def open_reader() -> AbstractContextManager[Reader]:
-            require_active(mailbox := self._ledger.mailboxes.get(source.id), source, "operator")
-            return self._readers.open(source.kind, mailbox)
-
-        return provider.ids_of(entries, open_reader)
+        return adopt(self._ledger, self._readers, adopter(self._ledger, source, self._tenant), [*ids], progress)
 
     def _retry(self, row: DeliveryRow) -> bool:
         retried = self._repairs.retry(row)
@@ -242,12 +187,12 @@ class Deliveries:
         return retried
 
     def _release(self, row: DeliveryRow) -> bool:
-        if row.size is not None:
-            return self._repairs.release(row)
-        if not can_be_fetched(self._ledger.sources.get(row.source_id).kind, row.reason):
+        needs_fetch = row.size is None
+        if needs_fetch and not can_be_fetched(self._ledger.sources.get(row.source_id).kind, row.reason):
             raise DeskinletError("The ledger does not hold this mail's bytes, so there is nothing to release.")
         released = self._repairs.release(row)
-        self._ledger.mailboxes.request_reconcile(row.source_id)
+        if needs_fetch:
+            self._ledger.mailboxes.request_reconcile(row.source_id)
         return released
 
     def _mend(self, key: str, verb: str, repair: Callable[[DeliveryRow], bool], *fit: State) -> Delivery:
@@ -267,23 +212,7 @@ class Deliveries:
         return mended
 
     def _source_ids(self, name: str | None) -> builtins.list[int] | None:
-        if not name:
-            return None
-        if sources := self._ledger.sources.named(name.strip(), self._tenant):
-            return [source.id for source in sources]
-        raise NotFound('No source has that name. "deskinlet status" lists them.')
-
-
-def _is_ours(row: DeliveryRow, ours: Ours) -> bool:
-    """Only a mailbox marks mail as sent. A contact form writes From as the desk too, but not Reply-To."""
-    marked = row.reason == states.OWN_MESSAGE or bool(row.flag_set & {"sent", "draft"})
-    return marked or all(ours.is_desk(each or "") for each in (row.author, row.reply_address))
-
-
-def _require_shape(entries: Iterable[str], fits: Callable[[str], bool], shape: str) -> None:
-    for position, entry in enumerate(entries, 1):
-        if not fits(entry):
-            raise DeskinletError(f"Entry {position}, {entry[:80]!r}, is not {shape}. Nothing was adopted.")
+        return [source.id for source in named(self._ledger, name, self._tenant)] if name else None
 
 
 def _address(typed: str) -> str:

@@ -7,30 +7,28 @@ import os
 from collections.abc import Iterable, Mapping, Sequence
 from contextlib import AbstractContextManager, suppress
 from dataclasses import asdict, dataclass, replace
-from datetime import datetime, timedelta
+from datetime import datetime
 from pathlib import Path
 from typing import Any, Literal, Self
 
 from deskinlet.errors import DeskinletError, NotFound
 from deskinlet.jobs.runner import Jobs
-from deskinlet.ledger import Ledger, desks
+from deskinlet.ledger import Ledger
 from deskinlet.ledger.mailboxes import DISCONNECTED, UNTROUBLED
 from deskinlet.ledger.tables import MailboxRow, SourceRow
-from deskinlet.mailboxes import scan
 from deskinlet.mailboxes.asking import asking
 from deskinlet.mailboxes.idle import command, require_active, why_idle
 from deskinlet.mailboxes.readers import Readers
-from deskinlet.operations.check import CheckReport, check
-from deskinlet.operations.connecting import Authorization, Connector, Intent, ask_consent, take_consent
+from deskinlet.operations.connecting import Connector, Intent, imap_options
+from deskinlet.operations.consent import Authorization, ask_consent, take_consent
+from deskinlet.operations.examination import CheckReport, examine
 from deskinlet.operations.scans import Period, ScanReport, Scans
 from deskinlet.progress import Progress, unseen
 from deskinlet.text import account_of
-from deskinlet.times import read_period, read_time
 from deskinlet.transports.imap.login import Login
 from deskinlet.transports.reader import Credentials, ProviderFault, Reader
 from deskinlet_hostapi import SourceKind
 
-FURTHEST_START = timedelta(days=30)
 NO_SUCH_MAILBOX = 'No mailbox has that address. "deskinlet mailbox list" shows them.'
 
 
@@ -76,6 +74,7 @@ class Mailboxes:
         self._readers = readers
         self._keys = readers.keys
         self._clock = readers.clock
+        self._connector = Connector(ledger, readers)
         self._scans = Scans(ledger, readers, jobs)
         self._tenant = tenant
 
@@ -96,7 +95,7 @@ class Mailboxes:
         self._ledger.tenants.require_open(intent.tenant)
         with suppress(NotFound):  # Before a consent, a tenant must not learn which addresses the others have.
             self._find(intent.address)
-            Connector(self._ledger, self._readers).check(intent)
+            self._connector.check(intent)
         return ask_consent(self._readers, intent, redirect_uri)
 
     def connect(
@@ -158,7 +157,7 @@ class Mailboxes:
             skip_folders=skip_folders,
             allow_private=allow_private,
         )
-        intent = self._intent("imap", address, tenant, since, ours, _imap_options(login, server.strip(), ca_file))
+        intent = self._intent("imap", address, tenant, since, ours, imap_options(login, server.strip(), ca_file))
         return self._connect(replace(intent, trusted_server=trusted_server), asdict(login))
 
     def connect_microsoft(
@@ -249,7 +248,7 @@ class Mailboxes:
 
     def examine(self, address: str) -> CheckReport:
         """Try on this mailbox, read-only, what Deskinlet assumes of its provider."""
-        return check(self._ledger, self._readers, self._find(address))
+        return examine(self._ledger, self._readers, self._find(address))
 
     def rebaseline(
         self,
@@ -261,11 +260,13 @@ class Mailboxes:
         progress: Progress = unseen,
     ) -> ScanReport:
         """Close the gap that an expired cursor left, and go on from now. The provider has `timeout` to count it."""
-        return self._scans.run(self._gap(address, timeout), dry_run=dry_run, wait=wait, progress=progress)
+        return self._scans.run(
+            Period.of_gap(self._find(address), timeout), dry_run=dry_run, wait=wait, progress=progress
+        )
 
     def begin_rebaseline(self, address: str, *, timeout: float | None = None) -> None:
         """Leave a rebaseline to the workers, without counting the gap."""
-        self._scans.begin(self._gap(address, timeout))
+        self._scans.begin(Period.of_gap(self._find(address), timeout))
 
     def backfill(
         self,
@@ -278,14 +279,7 @@ class Mailboxes:
         progress: Progress = unseen,
     ) -> ScanReport:
         """Bring in earlier mail. Nothing else reaches before a mailbox's start."""
-        now = self._clock.now()
-        start: datetime | None = read_time(since, now)
-        end = read_time(until, now, day_end=True) if until else None
-        if start == end:  # Other ends are not widened to whole days, as an earlier system may have taken that mail.
-            start, end = read_period(since, until, now)
-        if not start or start >= (end or now):
-            raise DeskinletError("The period is empty: since must lie before until, and in the past.")
-        period = Period("backfill", self._find(address), start, end)
+        period = Period.of_backfill(self._find(address), since, until, self._clock.now())
         return self._scans.run(period, dry_run=dry_run, wait=wait, progress=progress)
 
     def cancel_backfill(self, address: str) -> int:
@@ -296,16 +290,11 @@ class Mailboxes:
         self, address: str, *, dry_run: bool = False, wait: bool = True, progress: Progress = unseen
     ) -> ScanReport:
         """Compare the last seven days with the ledger, and fetch what was missed."""
-        mailbox, now = self._find(address), self._clock.now()
-        period = Period("audit", mailbox, scan.audit_start(mailbox, now), now + timedelta(milliseconds=1))
+        period = Period.of_audit(self._find(address), self._clock.now())
         return self._scans.run(period, dry_run=dry_run, wait=wait, progress=progress)
 
-    def _gap(self, address: str, timeout: float | None) -> Period:
-        mailbox = self._find(address)
-        return Period("rebaseline", mailbox, scan.gap_start(mailbox), None, timeout)
-
     def _connect(self, intent: Intent, credentials: Credentials) -> Mailbox:
-        return self._show(Connector(self._ledger, self._readers).connect(intent, credentials))
+        return self._show(self._connector.connect(intent, credentials))
 
     def _intent(
         self,
@@ -316,18 +305,10 @@ class Mailboxes:
         ours: Iterable[str],
         options: Sequence[str],
     ) -> Intent:
-        address = address.strip().lower()
-        if "@" not in address or not address.isprintable() or " " in address:
-            raise DeskinletError("Give the mailbox's whole address, such as support@example.com.")
-        start = read_time(since, self._clock.now()) if since else None
-        if start and start > self._clock.now() + FURTHEST_START:
-            raise DeskinletError(
-                f"No mail would be taken until {start:%Y-%m-%d}. Give a start within 30 days from now."
-            )
+        intent = Intent.of(kind, address, self._tenant or tenant, since, ours, options, self._clock.now())
         if self._tenant is not None and tenant not in ("", self._tenant):
             raise DeskinletError("That is another tenant.")
-        since = start.isoformat() if start else None
-        return Intent(address, self._tenant or tenant, since, desks.checked(ours), kind, options=options)
+        return intent
 
     def _find(self, address: str, kind: str | None = None) -> MailboxRow:
         mailbox = self._rows.find(address.strip(), kind) if address.isprintable() else None
@@ -340,12 +321,3 @@ class Mailboxes:
 
     def _show(self, source_id: int) -> Mailbox:
         return Mailbox.of(self._rows.get(source_id), self._ledger.sources.get(source_id))
-
-
-def _imap_options(login: Login, server: str, ca_file: str | os.PathLike[str] | None) -> list[str]:
-    """Without the password, which the command asks for."""
-    options = ["--imap", server, "--user", login.user, *["--starttls"] * login.starttls]
-    options += ["--ca-file", str(Path(ca_file).absolute())] if ca_file else []
-    for flag, folders in (("--folder", login.folders), ("--skip-folder", login.skip_folders)):
-        options += [word for folder in folders for word in (flag, folder)]
-    return options

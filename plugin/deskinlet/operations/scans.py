@@ -5,12 +5,13 @@ from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from datetime import datetime
 from operator import methodcaller
+from typing import Self
 
 from deskinlet.errors import DeskinletError
 from deskinlet.jobs.runner import Jobs
 from deskinlet.ledger import Ledger
 from deskinlet.ledger.scans import ScanKind
-from deskinlet.ledger.tables import DeliveryRow, MailboxRow, SourceRow
+from deskinlet.ledger.tables import MILLISECOND, DeliveryRow, MailboxRow, SourceRow
 from deskinlet.mailboxes import scan
 from deskinlet.mailboxes.asking import Ask, asking
 from deskinlet.mailboxes.budget import seconds_to_fetch
@@ -18,6 +19,7 @@ from deskinlet.mailboxes.idle import require_active
 from deskinlet.mailboxes.readers import Readers
 from deskinlet.mailboxes.refs import one_each
 from deskinlet.progress import Progress
+from deskinlet.times import read_period, read_time
 from deskinlet.transports.reader import Ref
 
 FAILURES_BEFORE_LEAVING = 6
@@ -61,6 +63,26 @@ class Period:
     until: datetime | None
     timeout: float | None = None
     """How many seconds the provider has for its answers."""
+
+    @classmethod
+    def of_gap(cls, mailbox: MailboxRow, timeout: float | None) -> Self:
+        return cls("rebaseline", mailbox, scan.gap_start(mailbox), None, timeout)
+
+    @classmethod
+    def of_audit(cls, mailbox: MailboxRow, now: datetime) -> Self:
+        return cls("audit", mailbox, scan.audit_start(mailbox, now), now + MILLISECOND)
+
+    @classmethod
+    def of_backfill(
+        cls, mailbox: MailboxRow, since: datetime | str, until: datetime | str | None, now: datetime
+    ) -> Self:
+        start: datetime | None = read_time(since, now)
+        end = read_time(until, now, day_end=True) if until else None
+        if start == end:  # Other ends are not widened to whole days, as an earlier system may have taken that mail.
+            start, end = read_period(since, until, now)
+        if not start or start >= (end or now):
+            raise DeskinletError("The period is empty: since must lie before until, and in the past.")
+        return cls("backfill", mailbox, start, end)
 
 
 class Scans:
@@ -153,11 +175,10 @@ class Scans:
         wide = scan.widened(period.kind, period.since, period.until, period.mailbox.start, clock_error)
         for ref, row in self._listing(ask, source, *wide):
             received_at = row.received_at if row and row.digest else ref.received_at
+            since = period.since.replace(microsecond=0) if ref.received_at else period.since
             if received_at is None:
                 undated[ref.id] = row
-            elif scan.is_within(
-                received_at, period.since.replace(microsecond=0) if ref.received_at else period.since, period.until
-            ):
+            elif scan.is_within(received_at, since, period.until):
                 yield ref.id, row
         for ref, _ in self._listing(ask, source, period.since, period.until) if undated else ():
             if ref.id in undated:

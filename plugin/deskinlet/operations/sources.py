@@ -7,6 +7,7 @@ from collections.abc import Iterable
 
 from deskinlet.errors import DeskinletError, NotFound
 from deskinlet.ledger import Ledger
+from deskinlet.ledger.tables import SourceRow
 from deskinlet_hostapi import Source
 
 
@@ -20,8 +21,7 @@ class Sources:
 
     def ours(self, name: str, values: Iterable[str] | None = None) -> builtins.list[str]:
         """The addresses and domains that were added to the sources of this name. `values` replaces them."""
-        if not (sources := self._ledger.sources.named(name.strip(), self._tenant)):
-            raise NotFound('No source has that name. "deskinlet status" lists them.')
+        sources = named(self._ledger, name, self._tenant)
         if values is not None:
             if len({source.tenant for source in sources}) > 1:
                 raise DeskinletError("Several tenants have a source of that name. Name the tenant.")
@@ -29,3 +29,9 @@ class Sources:
             for source in sources:
                 self._ledger.desks.set(source, given)
         return list(dict.fromkeys(value for source in sources for value in (source.ours or "").split()))
+
+
+def named(ledger: Ledger, name: str, tenant: str | None) -> list[SourceRow]:
+    if sources := ledger.sources.named(name.strip(), tenant):
+        return sources
+    raise NotFound('No source has that name. "deskinlet status" lists them.')

@@ -1,4 +1,4 @@
-"""`inlet.for_tenant` and `inlet.tenants`."""
+"""`inlet.tenants`: list them, delete one, and reopen its name."""
 
 from __future__ import annotations
 
@@ -6,36 +6,12 @@ import builtins
 from dataclasses import dataclass
 
 from deskinlet.errors import DeskinletError, NotFound
-from deskinlet.jobs.checks import Checks
 from deskinlet.jobs.health import Health
-from deskinlet.jobs.runner import Jobs
 from deskinlet.ledger import Ledger
-from deskinlet.mailboxes.readers import Readers
-from deskinlet.operations.deliveries import Deliveries
 from deskinlet.operations.mailboxes import Mailboxes
-from deskinlet.operations.overview import Overview
-from deskinlet.operations.sources import Sources
-from deskinlet.operations.status import Status, read_status
 from deskinlet.progress import Progress, unseen
 
 NO_SUCH_TENANT = 'No source belongs to that tenant. "deskinlet tenant list" shows the tenants.'
-
-
-class Operations:
-    """They see and change one tenant's data only, or with None every tenant's."""
-
-    def __init__(self, ledger: Ledger, readers: Readers, jobs: Jobs, health: Health, tenant: str | None) -> None:
-        self.tenant = tenant
-        self.now = readers.clock.now
-        self.mailboxes = Mailboxes(ledger, readers, jobs, tenant)
-        self.deliveries = Deliveries(ledger, readers, tenant)
-        self.sources = Sources(ledger, tenant)
-        self.overview = Overview(ledger, Checks(ledger, readers.settings, readers.clock), tenant)
-        self._ledger = ledger
-        self._health = health
-
-    def status(self) -> Status:
-        return read_status(self._ledger, self._health, self.tenant)
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -8,7 +8,7 @@ from werkzeug import Response
 
 from deskinlet.errors import DeskinletError
 from deskinlet.ledger.states import COMMITTED_EARLY
-from deskinlet.operations.tenants import Operations
+from deskinlet.operations.scope import Operations
 from deskinlet.transports.reader import ProviderFault
 from deskinlet.web.console.causes import chosen_cause
 from deskinlet.web.console.messages import last_action, offered

@@ -4,7 +4,7 @@ from flask import request
 from werkzeug import Response
 
 from deskinlet.ledger.records import Cause
-from deskinlet.operations.tenants import Operations
+from deskinlet.operations.scope import Operations
 from deskinlet.web.console.pages import page_of, render
 
 CAUSES_A_PAGE = 20

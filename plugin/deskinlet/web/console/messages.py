@@ -8,8 +8,8 @@ from markupsafe import Markup
 from werkzeug import Response
 
 from deskinlet.errors import DeskinletError, NotFound
+from deskinlet.operations.scope import Operations
 from deskinlet.operations.stories import Story
-from deskinlet.operations.tenants import Operations
 from deskinlet.web.console.pages import link, path_argument, render
 
 # The sandbox keeps the origin only so that the mail's own images are asked for with the operator's cookies.

@@ -11,7 +11,7 @@ from werkzeug.exceptions import HTTPException
 from deskinlet import log
 from deskinlet.errors import DeskinletError, NotFound, SetupError
 from deskinlet.inlet import Inlet
-from deskinlet.operations.tenants import Operations
+from deskinlet.operations.scope import Operations
 from deskinlet.web.console import actions, causes, guards, messages, pages, search, sources
 
 View = Callable[[Operations], Response]

@@ -9,7 +9,7 @@ from werkzeug import Response
 from deskinlet.errors import DeskinletError, NotFound
 from deskinlet.ledger.records import Delivery
 from deskinlet.operations.deliveries import STATES
-from deskinlet.operations.tenants import Operations
+from deskinlet.operations.scope import Operations
 from deskinlet.web.console import guards
 from deskinlet.web.console.pages import go, page_number, page_of, render
 

@@ -7,7 +7,7 @@ from werkzeug import Response
 
 from deskinlet.errors import DeskinletError
 from deskinlet.operations.mailboxes import Mailbox
-from deskinlet.operations.tenants import Operations
+from deskinlet.operations.scope import Operations
 from deskinlet.transports.reader import ProviderFault
 from deskinlet.web.console.pages import LAST_PAGE, PROVIDER_SECONDS, Page, page_number, render
 

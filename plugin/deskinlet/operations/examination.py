@@ -47,7 +47,7 @@ class CheckReport:
     trials: tuple[Trial, ...]
 
 
-def check(ledger: Ledger, readers: Readers, mailbox: MailboxRow) -> CheckReport:
+def examine(ledger: Ledger, readers: Readers, mailbox: MailboxRow) -> CheckReport:
     source = ledger.sources.get(mailbox.source_id)
     if not mailbox.credentials:
         require_active(mailbox, source)
@@ -55,13 +55,13 @@ def check(ledger: Ledger, readers: Readers, mailbox: MailboxRow) -> CheckReport:
         # A call of ours could lengthen a rate limit.
         raise DeskinletError(f"{mailbox.error} Check it after {mailbox.free_at:%H:%M:%S} UTC.")
     with readers.open(source.kind, mailbox) as reader:
-        trials = tuple(Check(ledger, readers, source, mailbox, reader).run())
+        trials = tuple(Examination(ledger, readers, source, mailbox, reader).run())
     return CheckReport(
         kind=source.kind, deskinlet=version("deskinlet"), python=platform.python_version(), trials=trials
     )
 
 
-class Check:
+class Examination:
     def __init__(
         self, ledger: Ledger, readers: Readers, source: SourceRow, mailbox: MailboxRow, reader: Reader
     ) -> None:
@@ -121,9 +121,9 @@ class Check:
         mails = [mail for ref in latest for mail in self._patiently(partial(self._fetch, ref))]
         self._sample = Sample(refs, again, mails)
         seen = f"Listed {counted(len(refs), 'mail')} of the last week, and fetched {len(mails)} of {len(latest)}."
-        return Outcome(
-            "fault" if latest and not mails else "ok" if mails and len(mails) == len(latest) else "note", seen
-        )
+        if not mails:
+            return Outcome("fault" if latest else "note", seen)
+        return Outcome("ok" if len(mails) == len(latest) else "note", seen)
 
     def _ids_stay(self) -> Outcome:
         again = {ref.id for ref in self._sample.again}
