@@ -48,7 +48,7 @@ class SqlAlchemyBridge(Bridge):
         self._source = session
         self._watching = False
         # One plain Session serves all of a web server's threads.
-        self._turn: AbstractContextManager[object] = (
+        self._lock: AbstractContextManager[object] = (
             threading.RLock() if isinstance(session, Session) else nullcontext()
         )
 
@@ -78,7 +78,7 @@ class SqlAlchemyBridge(Bridge):
         return borrowed_dialect(dialect.name, "?" if dialect.paramstyle == "qmark" else "%s", self)
 
     def execute(self, sql: str, params: Sequence[object] | None = ()) -> Cursor:
-        with self._turn, self._around(sql):
+        with self._lock, self._around(sql):
             result = _connection_of(self._session).exec_driver_sql(sql, tuple(params or ()))
             return Fetched(result.rowcount, result.all() if result.returns_rows else ())
 
@@ -97,7 +97,7 @@ class SqlAlchemyBridge(Bridge):
 
     @contextmanager
     def transaction(self) -> Iterator[None]:
-        with self._turn:
+        with self._lock:
             session = self._session
             if self._ours:
                 self._begin(session)
@@ -152,14 +152,14 @@ class SqlAlchemyBridge(Bridge):
         """What the host has open is neither committed nor dropped: we work in another session meanwhile."""
         _follow_gevent(self._source)
         with ExitStack() as stack:
-            with self._turn:
+            with self._lock:
                 if not (self.joined or self._spare) and self.in_transaction():
                     self._thread.spare = stack.enter_context(spare_session(self._source))
                     stack.callback(setattr, self._thread, "spare", None)
             yield
 
     def _end_transaction(self, commit: bool) -> None:
-        with self._turn:
+        with self._lock:
             session = self._session
             try:
                 if commit and session.in_transaction():

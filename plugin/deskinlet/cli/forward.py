@@ -11,7 +11,7 @@ import click
 
 from deskinlet import log
 from deskinlet.cli.output import json_option, report, say
-from deskinlet.cli.relay import exit_on_signals, outbox_option, unusable
+from deskinlet.cli.relay import exit_on_signals, outbox_option, using
 from deskinlet.clock import Clock
 from deskinlet.errors import SetupError
 from deskinlet.text import counted
@@ -79,10 +79,9 @@ def _forwarder(box: Outbox, hub: str, token_file: Path | None, level: int) -> It
     log.logger.addHandler(handler)
     log.logger.setLevel(level)
     try:
-        box.create()
-        yield Forwarder(box, uplink)
-    except OSError as error:
-        raise unusable(box, error) from None
+        with using(box):
+            box.create()
+            yield Forwarder(box, uplink)
     finally:
         log.logger.removeHandler(handler)
         log.logger.setLevel(earlier)

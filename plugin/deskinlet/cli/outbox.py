@@ -7,7 +7,7 @@ from datetime import UTC, datetime
 import click
 
 from deskinlet.cli.output import json_option, print_json, print_table, report, say, state_cell
-from deskinlet.cli.relay import outbox_option, unusable
+from deskinlet.cli.relay import outbox_option, using
 from deskinlet.errors import NotFound
 from deskinlet.text import counted
 from deskinlet.transports.relay.outbox import Entry, Outbox
@@ -37,12 +37,10 @@ class Held:
 def outbox(box: Outbox, as_json: bool) -> None:
     """At a branch: list waiting and refused mail."""
     held = []
-    try:
+    with using(box):
         for entry in (*box.waiting(), *box.refused()):
             with suppress(FileNotFoundError):  # Delivered meanwhile.
                 held.append(_describe(box, entry))
-    except OSError as error:
-        raise unusable(box, error) from None
     if as_json:
         return print_json(held)
     rows = ((each.since, state_cell(each.state, each.reason), f"{each.size:,}", each.id) for each in held)
@@ -62,10 +60,8 @@ def retry(box: Outbox, id: str | None, everything: bool, new_id: bool, as_json: 
     """At a branch: let refused mail wait for the hub again."""
     if bool(id) == everything:
         raise click.UsageError("Give either an id or --all.")
-    try:
+    with using(box):
         ids = [box.put_back(entry, new_id=new_id) for entry in box.refused() if everything or entry.id == id]
-    except OSError as error:
-        raise unusable(box, error) from None
     if id and not ids:
         raise NotFound('No refused mail has that id. "deskinlet relay outbox" lists them.')
     report({"ids": ids}, as_json, f"Put {counted(len(ids), 'mail')} back to wait for the hub.")

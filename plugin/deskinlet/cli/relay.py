@@ -2,6 +2,8 @@
 
 import signal
 import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
 from functools import partial
 from pathlib import Path
 
@@ -44,8 +46,14 @@ outbox_option = click.option(
 )
 
 
-def unusable(box: Outbox, error: OSError) -> SetupError:
-    return SetupError(f"Cannot use the outbox {box.folder}: {error.strerror}. Check its path, owner and disk.")
+@contextmanager
+def using(box: Outbox) -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        raise SetupError(
+            f"Cannot use the outbox {box.folder}: {error.strerror}. Check its path, owner and disk."
+        ) from None
 
 
 def exit_on_signals(code: int) -> None:

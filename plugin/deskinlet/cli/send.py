@@ -7,7 +7,7 @@ from typing import Any, BinaryIO, NoReturn
 
 import click
 
-from deskinlet.cli.relay import exit_on_signals, outbox_option, unusable
+from deskinlet.cli.relay import exit_on_signals, outbox_option, using
 from deskinlet.errors import DeskinletError
 from deskinlet.text import printable
 from deskinlet.transports.relay.outbox import BY_CONTENT, Outbox, Unfit
@@ -57,10 +57,8 @@ def send(files: tuple[str, ...], box: Outbox, id: str | None, recipients: tuple[
     exit_on_signals(os.EX_TEMPFAIL)
     if len(files) > 1 and id not in (None, BY_CONTENT):
         raise DeskinletError("One id cannot serve several mails.")
-    try:
+    with using(box):
         ids = box.add(_opened(files or ("-",)), id, [os.fsencode(each) for each in recipients])
-    except OSError as error:
-        raise unusable(box, error) from None
     _leave(os.EX_OK, "\n".join(ids))
 
 

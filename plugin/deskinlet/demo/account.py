@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from hashlib import sha256
 
-from deskinlet.demo.desk import Copy
+from deskinlet.demo.desk import Handover
 from deskinlet.demo.stage import Stage
 from deskinlet.ledger.records import Delivery
 
@@ -32,21 +32,23 @@ class Account:
 
 
 def draw_up(stage: Stage, mailed: Sequence[Mailed]) -> Account:
-    copies = defaultdict(list)
-    for copy in stage.desk.copies():
-        copies[copy.gmail_id].append(copy)
-    conversations = len({copy.ticket for each in copies.values() for copy in each})
+    handovers = defaultdict(list)
+    for handover in stage.desk.handovers():
+        handovers[handover.gmail_id].append(handover)
+    conversations = len({handover.ticket for each in handovers.values() for handover in each})
     deliveries = {delivery.provider_id: delivery for delivery in stage.inlet.deliveries.list()}
-    fates = Counter(_fate(stage, mail, copies.pop(mail.gmail_id, []), deliveries.get(mail.gmail_id)) for mail in mailed)
-    fates["stray"] = len(copies)
+    fates = Counter(
+        _fate(stage, mail, handovers.pop(mail.gmail_id, []), deliveries.get(mail.gmail_id)) for mail in mailed
+    )
+    fates["stray"] = len(handovers)
     return Account(len(mailed), conversations, fates)
 
 
-def _fate(stage: Stage, mail: Mailed, copies: list[Copy], delivery: Delivery | None) -> str:
-    if len(copies) > 1:
+def _fate(stage: Stage, mail: Mailed, handovers: list[Handover], delivery: Delivery | None) -> str:
+    if len(handovers) > 1:
         return "doubled"
-    if copies and copies[0].digest == sha256(mail.data).hexdigest():
-        return "stored" if mail.ticket in (None, copies[0].ticket) else "misfiled"
-    if copies or delivery is None or delivery.state not in ("suppressed", "dead") or delivery.size is None:
+    if handovers and handovers[0].digest == sha256(mail.data).hexdigest():
+        return "stored" if mail.ticket in (None, handovers[0].ticket) else "misfiled"
+    if handovers or delivery is None or delivery.state not in ("suppressed", "dead") or delivery.size is None:
         return "lost"
     return delivery.state if stage.inlet.deliveries.export(delivery.key) == mail.data else "lost"

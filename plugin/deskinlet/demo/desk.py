@@ -25,8 +25,8 @@ Row = dict[str, Any]
 
 
 @dataclass(frozen=True)
-class Copy:
-    """One delivery of a mail that the desk holds."""
+class Handover:
+    """That the desk was given a mail, which it should be once."""
 
     gmail_id: str
     digest: str
@@ -112,9 +112,11 @@ class SampleDesk:
     def file(self, key: str) -> Row | None:
         return next(iter(self._files.select().where(self._files.c.key == key)), None)
 
-    def copies(self) -> list[Copy]:
+    def handovers(self) -> list[Handover]:
         rows = self._entries.select().where(self._entries.c.kind != AGENT)
-        return [Copy(row["gmail_id"], row["digest"], row["ticket"]) for row in rows for _ in range(row["deliveries"])]
+        return [
+            Handover(row["gmail_id"], row["digest"], row["ticket"]) for row in rows for _ in range(row["deliveries"])
+        ]
 
 
 def _insert(table: Any, **values: object) -> int:

@@ -46,16 +46,16 @@ class Show:
 
     def _report_changes(self) -> None:
         for delivery in reversed(self._inlet.deliveries.list()):
-            if self._reported.get(delivery.key) != (standing := (delivery.state, delivery.attempts)):
-                self._reported[delivery.key] = standing
+            if self._reported.get(delivery.key) != (status := (delivery.state, delivery.attempts)):
+                self._reported[delivery.key] = status
                 self._report(delivery)
 
     def _push_twice(self, mail: bytes) -> None:
         self._narrate("A mail arrives, and Pub/Sub sends its push twice.")
         self._receive(mail)
-        twins = list(self._stage.gmail.pushes)
+        repeats = list(self._stage.gmail.pushes)
         self._push()
-        self._stage.gmail.pushes.extend(twins)
+        self._stage.gmail.pushes.extend(repeats)
         self._push()
 
     def _fail_in_the_desk(self, mail: bytes) -> None:

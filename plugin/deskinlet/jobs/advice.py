@@ -10,74 +10,74 @@ from deskinlet.mailboxes.idle import Advice, why_idle
 from deskinlet.text import counted
 
 
-class Subject(NamedTuple):
+class Facts(NamedTuple):
     source: SourceRow
     mailbox: MailboxRow
     """Blank for a source that is none."""
     backlog: Backlog
 
 
-def _listing(subject: Subject, *options: str) -> str:
-    source = subject.source
+def _listing(facts: Facts, *options: str) -> str:
+    source = facts.source
     tenant = ["--tenant", source.tenant] if source.kind == "api" else []
     return shlex.join(["deskinlet", "deliveries", "list", "--source", source.name, *tenant, *options])
 
 
-def _waited(subject: Subject) -> str:
-    since = subject.backlog.oldest_waiting_since
+def _waited(facts: Facts) -> str:
+    since = facts.backlog.oldest_waiting_since
     return f"Mail has waited since {since:%Y-%m-%d %H:%M} UTC" if since else "Mail has waited"
 
 
-def _idle(subject: Subject) -> Advice:
-    return why_idle(subject.mailbox, subject.source)
+def _idle(facts: Facts) -> Advice:
+    return why_idle(facts.mailbox, facts.source)
 
 
-def _host(subject: Subject) -> Advice:
-    return Advice(f"{_waited(subject)}, because the host does not take it.", _listing(subject, "--state", "accepted"))
+def _host(facts: Facts) -> Advice:
+    return Advice(f"{_waited(facts)}, because the host does not take it.", _listing(facts, "--state", "accepted"))
 
 
-def _waiting(subject: Subject) -> Advice:
-    return Advice(f"{_waited(subject)}.", _listing(subject))
+def _waiting(facts: Facts) -> Advice:
+    return Advice(f"{_waited(facts)}.", _listing(facts))
 
 
-def _dead(subject: Subject) -> Advice:
+def _dead(facts: Facts) -> Advice:
     return Advice(
-        f"{subject.source.name} has {counted(subject.backlog.dead, 'dead letter')}.",
-        _listing(subject, "--state", "dead"),
+        f"{facts.source.name} has {counted(facts.backlog.dead, 'dead letter')}.",
+        _listing(facts, "--state", "dead"),
     )
 
 
-def _failing(subject: Subject) -> Advice:
-    return Advice(f"The mailbox cannot be read. {subject.mailbox.error}")
+def _failing(facts: Facts) -> Advice:
+    return Advice(f"The mailbox cannot be read. {facts.mailbox.error}")
 
 
-def _after_stored(subject: Subject) -> Advice:
-    return Advice("after_stored has failed lately.", _listing(subject, "--reason", "after-stored-failed"))
+def _after_stored(facts: Facts) -> Advice:
+    return Advice("after_stored has failed lately.", _listing(facts, "--reason", "after-stored-failed"))
 
 
-def _forged(_: Subject) -> Advice:
+def _forged(_: Facts) -> Advice:
     return Advice("Many mails cited forged reply tokens. Was a secret key removed too early?")
 
 
-def _flood(_: Subject) -> Advice:
+def _flood(_: Facts) -> Advice:
     return Advice("Many mails were past the rate cap. Look for a mail loop or a flood.")
 
 
-def _lapsing(subject: Subject) -> Advice:
-    cause = subject.mailbox.watch_error or "No worker has renewed it."
+def _lapsing(facts: Facts) -> Advice:
+    cause = facts.mailbox.watch_error or "No worker has renewed it."
     return Advice(f"The watch has lapsed or soon will, which leaves only polling. {cause}")
 
 
-def _silent(_: Subject) -> Advice:
+def _silent(_: Facts) -> Advice:
     return Advice("Mail arrives by poll but no push does. Check the subscription and the webhook.")
 
 
-def _missed(subject: Subject) -> Advice:
-    return Advice(f"The last audit found {counted(subject.mailbox.last_audit_found, 'mail')} that had been missed.")
+def _missed(facts: Facts) -> Advice:
+    return Advice(f"The last audit found {counted(facts.mailbox.last_audit_found, 'mail')} that had been missed.")
 
 
 # For each check: its alert's code, its title, and the advice for one source.
-WORDING: dict[str, tuple[str, str, Callable[[Subject], Advice]]] = {
+WORDING: dict[str, tuple[str, str, Callable[[Facts], Advice]]] = {
     "revoked": ("mailbox-needs-reconnect", "Credentials are refused", _idle),
     "failing": ("mailbox-failing", "A mailbox cannot be read", _failing),
     "expired": ("mailbox-paused", "History has expired", _idle),

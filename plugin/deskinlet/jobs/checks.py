@@ -8,7 +8,7 @@ from typing import get_args
 from peewee import chunked
 
 from deskinlet.clock import SKEW, Clock
-from deskinlet.jobs.advice import WORDING, Subject
+from deskinlet.jobs.advice import WORDING, Facts
 from deskinlet.ledger import Ledger, health
 from deskinlet.ledger.health import Selection
 from deskinlet.ledger.tables import MailboxRow, SourceRow
@@ -73,7 +73,7 @@ class Checks:
         for name, selection in self._selections().items():
             if ids := self._rows.ids(selection, tenant, limit):
                 code, title, advise = WORDING[name]
-                problems = [_problem(code, advise(each), each.source) for each in self._subjects(explained(ids))]
+                problems = [_problem(code, advise(each), each.source) for each in self._facts(explained(ids))]
                 troubles.append(Trouble(name, code, title, ids, problems))
         return troubles
 
@@ -108,11 +108,11 @@ class Checks:
             "paused": health.paused("operator"),
         }
 
-    def _subjects(self, ids: Sequence[int]) -> Iterator[Subject]:
+    def _facts(self, ids: Sequence[int]) -> Iterator[Facts]:
         for batch in chunked(ids, BATCH):
             mailboxes, backlogs = self._rows.mailboxes(batch), self._rows.backlogs(batch)
             for source_id, source in sorted(self._rows.sources(batch).items()):
-                yield Subject(source, mailboxes.get(source_id) or MailboxRow(), backlogs[source_id])
+                yield Facts(source, mailboxes.get(source_id) or MailboxRow(), backlogs[source_id])
 
 
 def _own_trouble(code: str, title: str, advice: Advice) -> Trouble:

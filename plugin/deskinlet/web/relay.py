@@ -35,11 +35,11 @@ def receive_mail(inlet: Inlet) -> Response:
 
     recipient, intake = _recipient(branch), inlet.ledger.intake
     with inlet.ledger.bridge.outermost():
-        receipt = intake.accept(branch, delivery_id, Arrival(data, recipient=recipient), "live")
-        earlier = intake.known(branch, [delivery_id]).values() if recipient and receipt == "known" else ()
+        outcome = intake.accept(branch, delivery_id, Arrival(data, recipient=recipient), "live")
+        earlier = intake.known(branch, [delivery_id]).values() if recipient and outcome == "known" else ()
     if any(row.envelope not in (None, recipient) for row in earlier):
         return _refuse(409, branch, ID_HEADER, RECIPIENT_HEADER)
-    if receipt == "clash":
+    if outcome == "clash":
         return _refuse(409, branch, ID_HEADER, "body")
     inlet.jobs.hint(Job("deliver", branch.id))
     return answer(200, id=delivery_id)

@@ -67,18 +67,20 @@ def _serve(inlet: Inlet, tenant: Callable[[], str] | None, view: View, /, **_: o
         with inlet.ledger.bridge.outermost():
             return view(operations)
     except HTTPException as error:
-        return _trouble(error.code or 500, error.name, error.description or "")
+        return _error_page(error.code or 500, error.name, error.description or "")
     except NotFound as error:
-        return _trouble(404, "Not found", str(error))
+        return _error_page(404, "Not found", str(error))
     except SetupError as error:
-        return _trouble(503, "Deskinlet is not set up", str(error))
+        return _error_page(503, "Deskinlet is not set up", str(error))
     except DeskinletError as error:
-        return _trouble(409, "That cannot be done", str(error))
+        return _error_page(409, "That cannot be done", str(error))
     except Exception as error:
         # Flask would log the exception's text, which may quote mail.
         log.error("request-failed", view=view.__name__, **log.outline(error))
-        return _trouble(500, "Something failed", f"The request ended with {type(error).__name__}. The log says where.")
+        return _error_page(
+            500, "Something failed", f"The request ended with {type(error).__name__}. The log says where."
+        )
 
 
-def _trouble(status: int, title: str, explanation: str) -> Response:
-    return pages.render("trouble.html", status, title=title, explanation=explanation)
+def _error_page(status: int, title: str, explanation: str) -> Response:
+    return pages.render("error.html", status, title=title, explanation=explanation)
