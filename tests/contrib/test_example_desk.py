@@ -41,7 +41,8 @@ def installed(tmp_path_factory):
 class Installation(ExitStack):
     def __init__(self, installed, folder, url):
         super().__init__()
-        self.folder, self.url = folder, url
+        self.folder = folder
+        self.database = self.enter_context(closing(db_url.connect(url)))
         self.environment = os.environ | {
             "PYTHONPATH": str(installed),
             "EXAMPLE_DESK_DATABASE_URL": url,
@@ -75,8 +76,7 @@ class Installation(ExitStack):
         self.run("deskinlet", "mailbox", "connect", SUPPORT, "--service-account", key_file, *options)
 
     def rows(self, statement):
-        with closing(db_url.connect(self.url)) as database:
-            return list(database.execute_sql(statement))
+        return list(self.database.execute_sql(statement))
 
 
 @pytest.fixture
@@ -203,8 +203,7 @@ def test_a_version_1_ledger_is_migrated_and_the_corpus_follows_its_waiting_mail_
 ):
     load(1, database, database_url)
     with Installation(installed, tmp_path, database_url) as example:
-        with closing(db_url.connect(database_url)) as server:
-            server.execute_sql("DROP TABLE comment, ticket")  # They are another desk's.
+        example.database.execute_sql("DROP TABLE comment, ticket")  # They are another desk's.
         ((cursor,),) = example.rows("SELECT history_cursor FROM deskinlet_mailbox")
         gmail.quirks.first_history_id = int(cursor)
         assert example.start("deskinlet", "worker", "--once").wait(120) == 1
