@@ -7,7 +7,6 @@ from functools import cache
 from typing import Any
 
 from django.db import connections, router
-from django.db.models import Model
 from helpdesk.models import Ticket
 
 
@@ -15,12 +14,12 @@ def database() -> str:
     return str(router.db_for_write(Ticket))
 
 
-def get(model: type[Model], pk: object, *, lock: bool = False) -> Any:
+def get(model: Any, pk: object, *, lock: bool = False) -> Any:
     """The row with this primary key, or None."""
     return next(iter(model.objects.raw(_by_key(database(), model, lock), [pk], using=database())), None)
 
 
-def all_values(model: type[Model], *fields: str) -> list[tuple[Any, ...]]:
+def all_values(model: Any, *fields: str) -> list[tuple[Any, ...]]:
     """As `values_list`, for fields that hold text or numbers."""
     with connections[database()].cursor() as cursor:
         cursor.execute(_of_all(database(), model, fields))
@@ -28,13 +27,13 @@ def all_values(model: type[Model], *fields: str) -> list[tuple[Any, ...]]:
 
 
 @cache
-def _by_key(using: str, model: type[Model], lock: bool) -> str:
+def _by_key(using: str, model: Any, lock: bool) -> str:
     rows = model.objects.select_for_update() if lock else model.objects
     return _sql(using, rows.filter(pk=1))
 
 
 @cache
-def _of_all(using: str, model: type[Model], fields: tuple[str, ...]) -> str:
+def _of_all(using: str, model: Any, fields: tuple[str, ...]) -> str:
     return _sql(using, model.objects.values_list(*fields))
 
 
