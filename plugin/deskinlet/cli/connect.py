@@ -10,7 +10,7 @@ from deskinlet.cli.consent import ask_consent
 from deskinlet.cli.context import ours_option, with_inlet
 from deskinlet.cli.output import json_option, report, say
 from deskinlet.inlet import Inlet
-from deskinlet.operations.mailboxes import Mailbox
+from deskinlet.operations.status import Mailbox
 
 # The options of each transport, the one that chooses it first.
 OPTIONS = {

@@ -11,7 +11,7 @@ from deskinlet.cli import explain
 from deskinlet.cli.context import open_inlet
 from deskinlet.cli.output import json_option, print_json, print_table, state_cell
 from deskinlet.inlet import Inlet
-from deskinlet.operations.mailboxes import Mailbox
+from deskinlet.operations.status import Mailbox
 
 LIVE_SWEEP = timedelta(minutes=1)
 

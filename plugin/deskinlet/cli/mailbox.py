@@ -9,8 +9,8 @@ from deskinlet.cli.context import for_tenant, with_inlet
 from deskinlet.cli.output import json_option, print_json, print_table, report, say, state_cell
 from deskinlet.cli.scans import address_argument
 from deskinlet.inlet import Inlet
-from deskinlet.operations.mailboxes import Mailbox
 from deskinlet.operations.scope import Operations
+from deskinlet.operations.status import Mailbox
 from deskinlet.text import counted
 
 

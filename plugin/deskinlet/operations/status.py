@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import datetime
-from typing import NamedTuple
+from typing import Any, NamedTuple, Self
 
 from peewee import chunked
 
@@ -11,7 +11,9 @@ from deskinlet.jobs.checks import BATCH, Problem
 from deskinlet.jobs.health import Health
 from deskinlet.ledger import Ledger
 from deskinlet.ledger.health import HostFailure
+from deskinlet.ledger.tables import MailboxRow, SourceRow
 from deskinlet.ledger.tallies import INSTALLATION
+from deskinlet.mailboxes.idle import why_idle
 
 OF_A_MAILBOX = ("synced_through", "watch_expires_at", "last_push_at", "last_audit_at", "last_audit_found")
 HOST_FAILURES = 5
@@ -34,6 +36,40 @@ class SourceStatus:
     last_push_at: datetime | None
     last_audit_at: datetime | None
     last_audit_found: int | None
+
+
+@dataclass(frozen=True, kw_only=True)
+class Mailbox:
+    address: str
+    source: str
+    kind: str
+    tenant: str
+    state: str
+    """`active`, `paused` or `disconnected`."""
+    reason: str | None
+    """Why it is paused: `operator`, `cursor-expired`, `needs-reconnect` or `connected-twice`."""
+    error: str | None
+    remedy: str | None
+    """The command that has it read again, while it is paused or disconnected."""
+    start: datetime
+    cursor: str
+    synced_through: datetime
+    watch_expires_at: datetime | None
+    watch_error: str | None
+    last_push_at: datetime | None
+    last_audit_at: datetime | None
+    last_audit_found: int
+
+    @classmethod
+    def of(cls, row: MailboxRow, source: SourceRow) -> Self:
+        derived: dict[str, Any] = {
+            "source": source.name,
+            "kind": source.kind,
+            "tenant": source.tenant,
+            "reason": row.pause_reason,
+            "remedy": None if row.state == "active" else why_idle(row, source).command,
+        }
+        return cls(**derived, **{name: getattr(row, name) for name in cls.__dataclass_fields__.keys() - derived})
 
 
 class HostFailures(NamedTuple):

@@ -6,8 +6,8 @@ from flask import request
 from werkzeug import Response
 
 from deskinlet.errors import DeskinletError
-from deskinlet.operations.mailboxes import Mailbox
 from deskinlet.operations.scope import Operations
+from deskinlet.operations.status import Mailbox
 from deskinlet.transports.reader import ProviderFault
 from deskinlet.web.console.pages import LAST_PAGE, PROVIDER_SECONDS, Page, page_number, render
 

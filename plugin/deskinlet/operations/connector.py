@@ -1,0 +1,221 @@
+"""Turns credentials into an active mailbox: a new one, or one that keeps its source, start and cursor."""
+
+import os
+import shlex
+from collections.abc import Iterable, Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from datetime import datetime, timedelta
+from functools import partial
+from hashlib import sha256
+from pathlib import Path
+from typing import Self
+
+from deskinlet.errors import DeskinletError
+from deskinlet.ledger import Ledger, desks
+from deskinlet.ledger.mailboxes import UNTROUBLED, UNWATCHED
+from deskinlet.ledger.tables import MILLISECOND, MailboxRow, SourceRow
+from deskinlet.mailboxes import scan, watch
+from deskinlet.mailboxes.budget import QuotaSpent
+from deskinlet.mailboxes.readers import Readers
+from deskinlet.mailboxes.reconcile import AUDIT_EVERY
+from deskinlet.mailboxes.refs import columns_of, one_each
+from deskinlet.text import account_of
+from deskinlet.times import read_time
+from deskinlet.transports.imap.login import Login
+from deskinlet.transports.reader import Credentials, Missing, Profile, ProviderFault, Reader, Ref
+from deskinlet_hostapi import SourceKind
+
+MAILS_TO_COMPARE = 5
+FURTHEST_START = timedelta(days=30)
+
+
+@dataclass(frozen=True)
+class Intent:
+    """What is to be connected."""
+
+    address: str
+    tenant: str
+    since: str | None
+    """As text, since an intent travels in a consent's state."""
+    ours: Sequence[str] = ()
+    kind: SourceKind = "gmail"
+    trusted_server: str | None = None
+    """Empty for none. None leaves it as it is."""
+    options: Sequence[str] = ()
+    """What `deskinlet mailbox connect` needs, beside address and tenant, to connect it in this way again."""
+
+    @classmethod
+    def of(
+        cls,
+        kind: SourceKind,
+        address: str,
+        tenant: str,
+        since: datetime | str | None,
+        ours: Iterable[str],
+        options: Sequence[str],
+        now: datetime,
+    ) -> Self:
+        """From what a person typed."""
+        address = address.strip().lower()
+        if "@" not in address or not address.isprintable() or " " in address:
+            raise DeskinletError("Give the mailbox's whole address, such as support@example.com.")
+        start = read_time(since, now) if since else None
+        if start and start > now + FURTHEST_START:
+            raise DeskinletError(
+                f"No mail would be taken until {start:%Y-%m-%d}. Give a start within 30 days from now."
+            )
+        return cls(address, tenant, start.isoformat() if start else None, desks.checked(ours), kind, options=options)
+
+    @property
+    def start(self) -> datetime | None:
+        return datetime.fromisoformat(self.since) if self.since else None
+
+    def moves_start_of(self, mailbox: MailboxRow) -> bool:
+        return self.start is not None and abs(self.start - mailbox.start) >= MILLISECOND
+
+
+class Connector:
+    def __init__(self, ledger: Ledger, readers: Readers) -> None:
+        self._ledger = ledger
+        self._rows = ledger.mailboxes
+        self._readers = readers
+
+    def check(self, intent: Intent) -> None:
+        """Refuse now what would be refused after the consent."""
+        known = self._rows.find(intent.address, intent.kind)
+        if holder := known or self._holder_of(intent.address):
+            self._require_tenant(holder, intent)
+        if known and intent.moves_start_of(known):
+            _require_unstarted(known, self._readers.clock.now())
+
+    def connect(self, intent: Intent, credentials: Credentials) -> int:
+        """Returns the source's id."""
+        self._ledger.tenants.require_open(intent.tenant)
+        now = self._readers.clock.now()
+        with self._readers.trial(intent.kind, intent.address, credentials) as reader:
+            profile = self._readers.patiently(reader.profile)
+            known = self._recognise(reader, profile.address, intent)
+        replaced = self._of_another_transport(profile.address, intent)
+        with self._ledger.transaction():
+            source = self._activate(intent, profile, known, replaced, now)
+            sealed = {"credentials": self._readers.keys.seal(credentials), "access_token": None}
+            self._rows.change(source.id, state="active", identified_at=now, **sealed, **UNTROUBLED, **UNWATCHED)
+            self._rows.change(source.id, connect_options=shlex.join(intent.options))
+            self._rows.request_reconcile(source.id, end_backoff=True)
+        if self._readers.settings.pushes(intent.kind):
+            mailbox = self._rows.get(source.id)
+            # If this fails, it stays due, and the first reconcile tries again.
+            with suppress(ProviderFault, QuotaSpent), self._readers.open(intent.kind, mailbox) as reader:
+                watch.renew(reader, mailbox, self._rows, now)
+        return source.id
+
+    def _activate(
+        self, intent: Intent, profile: Profile, known: MailboxRow | None, replaced: MailboxRow | None, now: datetime
+    ) -> SourceRow:
+        sources, since = self._ledger.sources, intent.start
+        name = sources.get(known.source_id).name if known else profile.address
+        source = sources.ensure(intent.kind, name, intent.tenant)
+        self._ledger.desks.add(source, intent.ours)
+        if intent.trusted_server is not None:
+            sources.trust(source.id, intent.trusted_server or None)
+        if replaced:
+            self._ledger.desks.add(source, (sources.get(replaced.source_id).ours or "").split())
+            self._rows.retire(replaced)
+        if added := self._rows.add(source.id, profile.address, profile.cursor, now):
+            self._rows.change(source.id, audit_at=now + AUDIT_EVERY)
+        elif known and known.address != profile.address:
+            self._rows.rename(source.id, profile.address)
+
+        if since and (added or (known and intent.moves_start_of(known))):
+            self._set_start(source.id, known, since, now)
+        elif replaced:
+            # The overlap with what the earlier transport read is suppressed as copies.
+            since = max(replaced.start, self._rows.unread_since(replaced) - scan.REBASELINE_OVERLAP)
+            self._rows.change(source.id, start=since, exact_start=True, cursor=profile.cursor, next_cursor=None)
+            self._ledger.scans.open(source.id, "rebaseline", since, None)
+        if added or replaced:
+            self._pass_over(source, profile.present, since, now)
+        return source
+
+    def _pass_over(self, source: SourceRow, present: Iterable[Ref], since: datetime | None, now: datetime) -> None:
+        """With an exact start, the scan takes these up again, so that they do not pass for live mail."""
+        for ref in one_each(present):
+            if since is None or (ref.received_at and ref.received_at >= since):
+                before = min(ref.received_at or now, now - MILLISECOND)
+                self._ledger.intake.pass_over(source, ref.id, columns_of(ref) | {"received_at": before})
+
+    def _of_another_transport(self, address: str, intent: Intent) -> MailboxRow | None:
+        """The mailbox that this one takes the place of. Its watch is stopped, if it can still be reached."""
+        if not (mailbox := self._holder_of(address)):
+            return None
+        source = self._ledger.sources.get(mailbox.source_id)
+        if source.kind == intent.kind:
+            return None
+        self._require_tenant(mailbox, intent)
+        if mailbox.credentials and mailbox.watch_expires_at:
+            with suppress(ProviderFault, QuotaSpent), self._readers.open(source.kind, mailbox) as reader:
+                reader.unwatch()
+        return mailbox
+
+    def _holder_of(self, address: str) -> MailboxRow | None:
+        mailbox = self._rows.find(address)
+        return mailbox if mailbox and mailbox.address == address else None
+
+    def _require_tenant(self, mailbox: MailboxRow, intent: Intent) -> None:
+        if self._ledger.sources.get(mailbox.source_id).tenant != intent.tenant:
+            raise DeskinletError(f"{intent.address} belongs to another tenant. A source never changes its tenant.")
+
+    def _recognise(self, reader: Reader, address: str, intent: Intent) -> MailboxRow | None:
+        """The mailbox that this account is already, perhaps under another address."""
+        intended = intent.address
+        as_intended = account_of(address) == account_of(intended)
+        known = self._rows.find(address if as_intended else intended, intent.kind)
+        if known is None and as_intended:
+            return None
+        if known and (known.address == address or known.address.startswith(f"{address} (replaced ")):
+            return known
+        if known and not self._rows.is_taken(address, known.source_id) and self._holds_mail_of(reader, known):
+            return known
+        if known and as_intended:
+            raise DeskinletError(
+                f"{address} names the source of another account, which is now {known.address}. "
+                "Give the new account another primary address, and keep this one as its alias."
+            )
+        raise DeskinletError(f"The sign-in gave access to {address}, not to {intended}. Use that very account.")
+
+    def _holds_mail_of(self, reader: Reader, mailbox: MailboxRow) -> bool:
+        """Accounts get renamed, and have no id but their address. So one is known by its latest mails."""
+
+        def digest_of(provider_id: str) -> str:
+            return sha256(next(reader.fetch([Ref(provider_id)], background=True)).mail.data).hexdigest()
+
+        for provider_id, digest in self._rows.latest_digests(mailbox.source_id, MAILS_TO_COMPARE):
+            with suppress(Missing):
+                if self._readers.patiently(partial(digest_of, provider_id)) == digest:
+                    return True
+        return False
+
+    def _set_start(self, source_id: int, known: MailboxRow | None, since: datetime, now: datetime) -> None:
+        if known:
+            _require_unstarted(known, now)
+        self._rows.change(source_id, start=since, exact_start=True)
+        if since <= now:
+            self._ledger.scans.open(source_id, "backfill", since, None)
+
+
+def imap_options(login: Login, server: str, ca_file: str | os.PathLike[str] | None) -> list[str]:
+    """Without the password, which the command asks for."""
+    options = ["--imap", server, "--user", login.user, *["--starttls"] * login.starttls]
+    options += ["--ca-file", str(Path(ca_file).absolute())] if ca_file else []
+    for flag, folders in (("--folder", login.folders), ("--skip-folder", login.skip_folders)):
+        options += [word for folder in folders for word in (flag, folder)]
+    return options
+
+
+def _require_unstarted(mailbox: MailboxRow, now: datetime) -> None:
+    if mailbox.start <= now:
+        raise DeskinletError(
+            f"{mailbox.address} keeps its start, {mailbox.start:%Y-%m-%d %H:%M:%S} UTC. "
+            'Connect it without a time, and run "deskinlet mailbox backfill" for earlier mail.'
+        )
