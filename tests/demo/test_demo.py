@@ -152,13 +152,13 @@ def test_demo_fails_when_the_desk_does_not_hold_what_the_ledger_says(fault, hook
 
 
 def test_mail_that_the_desk_altered_counts_as_lost(monkeypatch):
-    copies = SampleDesk.copies
+    handovers = SampleDesk.handovers
 
     def altered(desk):
         desk.db.execute_sql("UPDATE entry SET digest = '' WHERE id = 1")
-        return copies(desk)
+        return handovers(desk)
 
-    monkeypatch.setattr(SampleDesk, "copies", altered)
+    monkeypatch.setattr(SampleDesk, "handovers", altered)
     with set_stage() as stage:
         result = show(stage).carry([letter()])
     assert (result.adds_up, result.fates["lost"]) == (False, 1)
