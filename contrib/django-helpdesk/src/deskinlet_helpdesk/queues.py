@@ -3,7 +3,6 @@
 import re
 from collections.abc import Iterable
 from email.utils import getaddresses
-from typing import NamedTuple
 
 from django.conf import settings
 from helpdesk.models import IgnoreEmail, Queue
@@ -12,32 +11,32 @@ from deskinlet_helpdesk import lookups
 from deskinlet_hostapi import InboundMessage, Source, TryLater
 
 _PLUS_TAG = re.compile(r"(?<=.)\+[^@]*(?=@)")
+# Written out, since Django takes far longer to build such a query than to run it.
+_CANDIDATES = (
+    "SELECT * FROM helpdesk_queue "
+    "WHERE LOWER(%s) IN (LOWER(slug), LOWER(email_address)) OR LOWER(email_address) IN (%s, %s)"
+)
 
 
-class Names(NamedTuple):
-    """What a Queue is known by."""
-
-    pk: int
-    slug: str
-    email_address: str
-
-
-def for_mail(message: InboundMessage) -> Names:
+def for_mail(message: InboundMessage) -> Queue:
     """The Queue of the address that it came to, unless the source is named for one; else the source's."""
-    source, alias, queues = message.source, message.delivered_to, _all()
-    if alias and source.name.lower() not in (alias, *(each.slug.lower() for each in queues)):
-        for address in (alias, _untagged(alias)):
-            found = [each for each in queues if each.email_address == address and tenant_of(each) == source.tenant]
+    source, name = message.source, message.source.name.lower()
+    alias = message.delivered_to or name
+    addresses = (alias, _untagged(alias))
+    queues = list(Queue.objects.raw(_CANDIDATES, [source.name, *addresses], using=lookups.database()))
+    if alias != name and not _having("slug", name, queues):
+        for address in addresses:
+            found = [each for each in _having("email_address", address, queues) if tenant_of(each) == source.tenant]
             if len(found) == 1:
                 return found[0]
     return _for_source(source, queues)
 
 
-def _for_source(source: Source, queues: list[Names]) -> Names:
+def _for_source(source: Source, queues: list[Queue]) -> Queue:
     """Without exactly one, the source waits: a guess could show its mail to the wrong Agents."""
     # A relay branch's name cannot be an address.
     field, label = ("email_address", "e-mail address") if "@" in source.name else ("slug", "slug")
-    found = [each for each in queues if getattr(each, field).lower() == source.name.lower()]
+    found = _having(field, source.name, queues)
     if not found:
         raise TryLater(f"No Queue has the {label} {source.name}. Give it to one, and this mail will follow.")
     if len(found) > 1:
@@ -52,12 +51,12 @@ def _for_source(source: Source, queues: list[Names]) -> Names:
     return queue
 
 
-def tenant_of(queue: Queue | Names) -> str:
+def tenant_of(queue: Queue) -> str:
     tenants: dict[str, str] = getattr(settings, "DESKINLET_HELPDESK_TENANTS", {})
     return tenants.get(queue.slug, "")
 
 
-def ignores(queue: Names, address: str) -> bool:
+def ignores(queue: Queue, address: str) -> bool:
     """As IgnoreEmail.test, but in any letter case, and without raising where a rule or a sender has no @."""
     local, _, domain = address.lower().rpartition("@")
     matching = {address.lower(), f"*@{domain}", f"{local}@*", "*@*"}
@@ -67,7 +66,7 @@ def ignores(queue: Names, address: str) -> bool:
 
 def not_ours(addresses: Iterable[str]) -> list[str]:
     """Those that are no Queue's, with or without a +tag. Mail to one that is would come straight back."""
-    ours = {_untagged(queue.email_address) for queue in _all() if queue.email_address}
+    ours = {_untagged(address) for (address,) in lookups.all_values(Queue, "email_address") if address}
     return [address for address in addresses if _untagged(address) not in ours]
 
 
@@ -76,8 +75,8 @@ def listed(field: str | None) -> list[str]:
     return [address for _, address in getaddresses((field or "").split(",")) if address]
 
 
-def _all() -> list[Names]:
-    return [Names(pk, slug, (address or "").lower()) for pk, slug, address in lookups.all_values(Queue, *Names._fields)]
+def _having(field: str, value: str, queues: list[Queue]) -> list[Queue]:
+    return [each for each in queues if (getattr(each, field) or "").lower() == value.lower()]
 
 
 def _untagged(address: str) -> str:

@@ -4,9 +4,9 @@ from dataclasses import dataclass, field
 
 from django.utils.translation import gettext as _
 from helpdesk import settings as helpdesk_settings
-from helpdesk.models import FollowUp, Queue, Ticket
+from helpdesk.models import FollowUp, Ticket
 
-from deskinlet_helpdesk import comments, conversations, files, keys, lookups, people, queues
+from deskinlet_helpdesk import comments, conversations, files, keys, people, queues
 from deskinlet_hostapi import InboundMessage, Placement, Privacy, Stored
 
 MAX_TITLE = 200
@@ -69,7 +69,7 @@ def _open(message: InboundMessage, description: str, private: Privacy | None) ->
     """The submitter and every CC can read a description, so private mail leaves neither."""
     urgent = URGENT & {message.headers.get(name, "").lower() for name in ("Priority", "Importance")}
     return Ticket.objects.create(
-        queue=lookups.get(Queue, queues.for_mail(message).pk),
+        queue=queues.for_mail(message),
         title=message.subject or _("Comment from e-mail"),
         description=f"{_received_title(message, private)}. Staff can read it on the ticket."
         if private
