@@ -22,6 +22,11 @@ def wait_for_the_test(*_):
         time.sleep(0.01)
 desk.on["store_conversation"] = wait_for_the_test
 """
+IMPATIENT = """
+import deskinlet.jobs.queue, deskinlet.worker.runners
+deskinlet.jobs.queue.REDIS_RETRY_SECONDS = 0.5
+deskinlet.worker.runners.SWEEP_SECONDS = 0.2
+"""
 HANG_REDIS = """
 import rq
 prepare = rq.SimpleWorker.prepare_job_execution
@@ -124,7 +129,7 @@ def test_a_sweeper_keeps_a_stock_worker_supplied(rig, desk, redis, sweeper):
 
 
 def test_a_worker_goes_on_while_redis_is_down_and_returns_to_it(rig, desk, redis, redis_server):
-    worker = rig.spawn("deskinlet", "worker")
+    worker = rig.spawn("deskinlet", "worker", setup=IMPATIENT)
     wait_until(lambda: redis.scard("rq:workers"))
 
     redis_server.stop()

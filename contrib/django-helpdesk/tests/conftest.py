@@ -26,6 +26,10 @@ def pytest_configure(config):
     os.environ.update(
         TESTPROJECT_DIR=folder.name, DJANGO_SETTINGS_MODULE="testproject.settings", DESKINLET_MAIL_DOMAIN="example.com"
     )
+    # No test here cuts the power, so none need wait for the disk.
+    settings.DATABASES["default"]["OPTIONS"] = {
+        "init_command": "PRAGMA synchronous = OFF; PRAGMA journal_mode = MEMORY"
+    }
     django.setup()
 
 

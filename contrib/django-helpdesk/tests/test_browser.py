@@ -36,7 +36,7 @@ FLAGS = [
 def site(queue):
     server = make_server("127.0.0.1", 0, get_wsgi_application(), threaded=True)
     with ThreadPoolExecutor() as pool:
-        pool.submit(server.serve_forever)
+        pool.submit(server.serve_forever, 0.05)
         yield f"http://127.0.0.1:{server.port}"
         server.shutdown()
 
