@@ -4,22 +4,24 @@ import os
 from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import asdict, replace
-from datetime import datetime
+from datetime import datetime, timedelta
 from pathlib import Path
 from typing import Any, Literal
 
 from deskinlet.errors import DeskinletError, NotFound
-from deskinlet.ledger import Ledger
+from deskinlet.ledger import Ledger, desks
 from deskinlet.ledger.tables import MailboxRow
 from deskinlet.mailboxes.readers import Readers
 from deskinlet.operations.connector import Connector, Intent, imap_options
 from deskinlet.operations.consent import Authorization, ask_consent, take_consent
 from deskinlet.operations.status import Mailbox
 from deskinlet.text import account_of
+from deskinlet.times import read_time
 from deskinlet.transports.imap.login import Login
 from deskinlet.transports.reader import Credentials
 from deskinlet_hostapi import SourceKind
 
+FURTHEST_START = timedelta(days=30)
 NO_SUCH_MAILBOX = 'No mailbox has that address. "deskinlet mailbox list" shows them.'
 
 
@@ -142,10 +144,18 @@ class Connecting:
         ours: Iterable[str],
         options: Sequence[str],
     ) -> Intent:
-        intent = Intent.of(kind, address, self._tenant or tenant, since, ours, options, self._clock.now())
+        address, now = address.strip().lower(), self._clock.now()
+        if "@" not in address or not address.isprintable() or " " in address:
+            raise DeskinletError("Give the mailbox's whole address, such as support@example.com.")
+        start = read_time(since, now) if since else None
+        if start and start > now + FURTHEST_START:
+            raise DeskinletError(
+                f"No mail would be taken until {start:%Y-%m-%d}. Give a start within 30 days from now."
+            )
         if self._tenant is not None and tenant not in ("", self._tenant):
             raise DeskinletError("That is another tenant.")
-        return intent
+        since = start.isoformat() if start else None
+        return Intent(address, self._tenant or tenant, since, desks.checked(ours), kind, options=options)
 
     def _find(self, address: str, kind: str | None = None) -> MailboxRow:
         mailbox = self._rows.find(address.strip(), kind) if address.isprintable() else None

@@ -5,14 +5,13 @@ import shlex
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
-from datetime import datetime, timedelta
+from datetime import datetime
 from functools import partial
 from hashlib import sha256
 from pathlib import Path
-from typing import Self
 
 from deskinlet.errors import DeskinletError
-from deskinlet.ledger import Ledger, desks
+from deskinlet.ledger import Ledger
 from deskinlet.ledger.mailboxes import UNTROUBLED, UNWATCHED
 from deskinlet.ledger.tables import MILLISECOND, MailboxRow, SourceRow
 from deskinlet.mailboxes import scan, watch
@@ -21,13 +20,11 @@ from deskinlet.mailboxes.readers import Readers
 from deskinlet.mailboxes.reconcile import AUDIT_EVERY
 from deskinlet.mailboxes.refs import columns_of, one_each
 from deskinlet.text import account_of
-from deskinlet.times import read_time
 from deskinlet.transports.imap.login import Login
 from deskinlet.transports.reader import Credentials, Missing, Profile, ProviderFault, Reader, Ref
 from deskinlet_hostapi import SourceKind
 
 MAILS_TO_COMPARE = 5
-FURTHEST_START = timedelta(days=30)
 
 
 @dataclass(frozen=True)
@@ -44,28 +41,6 @@ class Intent:
     """Empty for none. None leaves it as it is."""
     options: Sequence[str] = ()
     """What `deskinlet mailbox connect` needs, beside address and tenant, to connect it in this way again."""
-
-    @classmethod
-    def of(
-        cls,
-        kind: SourceKind,
-        address: str,
-        tenant: str,
-        since: datetime | str | None,
-        ours: Iterable[str],
-        options: Sequence[str],
-        now: datetime,
-    ) -> Self:
-        """From what a person typed."""
-        address = address.strip().lower()
-        if "@" not in address or not address.isprintable() or " " in address:
-            raise DeskinletError("Give the mailbox's whole address, such as support@example.com.")
-        start = read_time(since, now) if since else None
-        if start and start > now + FURTHEST_START:
-            raise DeskinletError(
-                f"No mail would be taken until {start:%Y-%m-%d}. Give a start within 30 days from now."
-            )
-        return cls(address, tenant, start.isoformat() if start else None, desks.checked(ours), kind, options=options)
 
     @property
     def start(self) -> datetime | None:
