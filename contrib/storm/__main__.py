@@ -17,18 +17,27 @@ from contrib.storm.sizes import SIZES
 from contrib.storm.storm import Storm
 from tests.servers import NotInstalled
 
+ENDINGS = (signal.SIGTERM, signal.SIGHUP)
+
+
+def _leave(*_: object) -> None:
+    """So that the children are ended too. `timeout` signals twice, and the second must not cut that short."""
+    for number in ENDINGS:
+        signal.signal(number, signal.SIG_IGN)
+    sys.exit(1)
+
 
 @click.command()
 @click.option("--size", type=click.Choice(list(SIZES)), default="full", show_default=True)
 @click.option("--database", type=click.Choice(list(DATABASES)), default="postgresql", show_default=True)
 @click.option("--lease", type=click.IntRange(1), help="In seconds. A busy machine needs a longer one.")
 @click.option("--seed", default=0, help="For the mail and the order of the faults.")
-@click.option("--logs", type=click.Path(file_okay=False, path_type=Path), help="Keep each process's log here.")
+@click.option("--logs", type=click.Path(file_okay=False, path_type=Path), help="Keep the logs and tables here.")
 @click.option("--json", "as_json", is_flag=True, help="Print the figures as JSON.")
 def main(size: str, database: str, lease: int | None, seed: int, logs: Path | None, as_json: bool) -> None:
     """Send mail through a storm of faults. Exits with 1 if any came to harm, or if the storm was too mild."""
-    for number in (signal.SIGTERM, signal.SIGHUP):
-        signal.signal(number, lambda *_: sys.exit(1))  # So that the children are ended too.
+    for number in ENDINGS:
+        signal.signal(number, _leave)
     if logs:
         logs.mkdir(parents=True, exist_ok=True)
     chosen = replace(SIZES[size], lease_seconds=lease or SIZES[size].lease_seconds)
@@ -43,7 +52,7 @@ def main(size: str, database: str, lease: int | None, seed: int, logs: Path | No
     lines = (f"{name.replace('_', ' '):<26}{count:>8,}{'  WRONG' * (name in wrong)}" for name, count in figures.items())
     click.echo(json.dumps(figures) if as_json else "\n".join(lines))
     if wrong:
-        raise click.ClickException(f"The storm failed on {', '.join(wrong)}. With --logs it keeps the processes' logs.")
+        raise click.ClickException(f"The storm failed on {', '.join(wrong)}. With --logs it keeps the logs and tables.")
 
 
 main()

@@ -22,8 +22,16 @@ CLOCK_ERRORS = (3 * HOUR, -3 * HOUR, 96 * HOUR)  # The last is more than a faili
 
 
 class Faults:
-    def __init__(self, size: Size, site: Installation, dice: random.Random, send_mail: Callable[[], None]) -> None:
-        self._size, self._site, self._dice, self._send_mail = size, site, dice, send_mail
+    def __init__(
+        self,
+        size: Size,
+        site: Installation,
+        dice: random.Random,
+        send_mail: Callable[[], None],
+        send_one: Callable[[], None],
+    ) -> None:
+        self._size, self._site, self._dice = size, site, dice
+        self._send_mail, self._send_one = send_mail, send_one
         self._outages = cycle(dice.sample(list(OUTAGES), len(OUTAGES)))
         self._clock_errors = cycle(dice.sample(CLOCK_ERRORS, len(CLOCK_ERRORS)))
 
@@ -112,10 +120,8 @@ class Faults:
     def _busy(self, children: list[Child]) -> Child | None:
         """Wait to catch one at work, since a fault that strikes an idle process proves little."""
         site, database = self._site, self._site.database
-        for query, seconds in (
-            (self._dice.choice((database.in_transaction, database.at_work)), 1),
-            (database.at_work, 10),
-        ):
-            if busy := site.wait_for(partial(site.among, children, query), seconds, every=0.005):
+        for query in [self._dice.choice((database.in_transaction, database.at_work))] * 4 + [database.at_work] * 40:
+            if busy := site.wait_for(partial(site.among, children, query), 0.25, every=0.005):
                 return self._dice.choice(busy)
+            self._send_one()
         return None

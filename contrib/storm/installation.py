@@ -32,7 +32,7 @@ class Installation:
         """All that it starts or writes, but for `logs`, ends with `stack`."""
         self._stack = stack
         self._folder = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="deskinlet-storm-")))
-        self._logs = logs or self._folder
+        self.logs = logs or self._folder
         self.children: list[Child] = []
         self.weather = Weather(self._folder / "weather")
         self.weather.set(ahead=version_1.ENDED_AT.timestamp() - time.time())
@@ -45,8 +45,8 @@ class Installation:
         self.gmail = stack.enter_context(GmailSimulator(self.clock))
         self.gmail.units_per_minute = UNITS_PER_MINUTE
 
-        self._url = self.server.new_database()
-        old = version_1.Version1(database, self._url)
+        self.url = self.server.new_database()
+        old = version_1.Version1(database, self.url)
         self._configure(size, old.secret_key)
         self.desk = stack.enter_context(closing(Desk()))
         stored, accepted = old.furnish(self.desk)
@@ -55,9 +55,9 @@ class Installation:
 
         # Held throughout, so that no other program can take the port while gunicorn is dead.
         listener = stack.enter_context(socket.create_server(("127.0.0.1", 0)))
-        self._hub, fd = f"http://127.0.0.1:{listener.getsockname()[1]}", listener.fileno()
-        gunicorn = ["gunicorn", "--workers=2", "--preload", f"--bind=fd://{fd}", "deskinlet.web:create_app()"]
-        self.gunicorn = self._child("gunicorn", gunicorn, [fd], XDG_RUNTIME_DIR=str(self._folder))
+        self._hub = f"http://127.0.0.1:{listener.getsockname()[1]}"
+        gunicorn = ["gunicorn", "--workers=2", "--preload", "deskinlet.web:create_app()"]
+        self.gunicorn = self._child("gunicorn", gunicorn, listener, XDG_RUNTIME_DIR=str(self._folder))
         self.workers = [self._child(f"worker{n}", ["deskinlet", "worker"]) for n in range(WORKERS)]
         self.gunicorn.start()  # Microsoft calls it while a mailbox is connected.
         self.gmail.push_to(f"{self._hub}/gmail")
@@ -103,7 +103,7 @@ class Installation:
             del os.environ[name]
         os.environ |= self.gmail.environ() | self.microsoft.environ()
         os.environ |= {
-            "STORM_DATABASE_URL": self._url,
+            "STORM_DATABASE_URL": self.url,
             "STORM_BRIDGE": self.database.bridge,
             "STORM_WEATHER": str(self.weather.file),
             "DESKINLET_APP": "contrib.storm.desk:inlet",
@@ -164,9 +164,9 @@ class Installation:
         command = ["deskinlet", "ingest", str(folder), "--source=export", "--ours=export@example.com"]
         return Files("export", "", folder, self._child("ingest", command))
 
-    def _child(self, name: str, arguments: Sequence[str], pass_fds: Sequence[int] = (), **env: str) -> Child:
+    def _child(self, name: str, arguments: Sequence[str], listener: socket.socket | None = None, **env: str) -> Child:
         self.server.administer(self.database.add_user.format(name))
-        url = f"{self._url.partition('//')[0]}//{name}@{self._url.partition('@')[2]}"
-        child = Child(name, arguments, self._logs, os.environ | env | {"STORM_DATABASE_URL": url}, pass_fds)
+        url = f"{self.url.partition('//')[0]}//{name}@{self.url.partition('@')[2]}"
+        child = Child(name, arguments, self.logs, os.environ | env | {"STORM_DATABASE_URL": url}, listener)
         self.children.append(self._stack.enter_context(closing(child)))
         return child

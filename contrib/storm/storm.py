@@ -1,9 +1,12 @@
 """The storm itself: a burst of mail, then a fault, until both run out; then calm, and the count."""
 
 import random
+import time
 from collections import Counter, deque
 from collections.abc import Callable
+from datetime import UTC, datetime
 
+from contrib.storm import evidence
 from contrib.storm.count import Entry, harmed
 from contrib.storm.customers import KINDS, Customers
 from contrib.storm.faults import Faults
@@ -14,7 +17,9 @@ from contrib.storm.unreliable import unreliable
 from contrib.storm.waiting import skip
 
 SECONDS_BETWEEN_FAULTS = 0.3
+SECONDS_BETWEEN_REPORTS = 60
 TRIES_TO_STRIKE = 3
+LARGEST_BACKLOG = 500
 LONGEST_STANDSTILL_MINUTES = 20  # A mail that has failed often waits 15.
 DEAD = "deskinlet_delivery WHERE state IN ('dead', 'gone')"
 
@@ -26,8 +31,11 @@ class Storm:
         self._customers = Customers(
             site.inboxes, random.Random(seed), site.clock, site.desk.ticket_of, site.inlet.reply_headers
         )
-        self._faults = Faults(size, site, self._dice, self._send_mail)
+        self._faults = Faults(size, site, self._dice, self._send_mail, self._send_one)
         self._struck: Counter[str] = Counter()
+        self._started = self._reported = time.monotonic()
+        self._log = site.logs / "storm.log"
+        self._log.write_text("")
         self._dead_before = site.count(DEAD)
         times = size.faults
         # Some faults last, and have mail sent meanwhile.
@@ -43,11 +51,11 @@ class Storm:
         with unreliable(site.gmail, site.microsoft, self._seed) as (replies, pushes):
             for earlier in site.earlier_mail:
                 self._customers.remember(*earlier)
-            for number, fault in enumerate(faults, 1):
+            for fault in faults:
+                next_at = time.monotonic() + SECONDS_BETWEEN_FAULTS
                 self._strike(fault)
-                self._pace()
-                if number % 10 == 0:
-                    self._report(f"{number} of {len(faults)} faults; {self._stored():,} mails stored")
+                self._pace(next_at)
+                self._report_progress()
         in_the_storm = self._stored()
         self._calm()
 
@@ -61,7 +69,7 @@ class Storm:
         figures = {
             "mails": len(self._customers.sent),
             **kinds,
-            "kills": sum(times for fault, times in self._struck.items() if fault.endswith("_kills")),
+            "kills": self._kills(),
             **{fault: self._struck[fault] for fault in size.faults},
             "gmail_replies": replies.of,
             "faulty_replies": replies.hit,
@@ -78,7 +86,9 @@ class Storm:
 
     def _strike(self, fault: str) -> None:
         for _ in range(TRIES_TO_STRIKE):
+            self._note("mail")
             self._send_mail()
+            self._note(fault)
             if getattr(self._faults, fault)() is not False:
                 self._struck[fault] += 1
                 return
@@ -91,15 +101,20 @@ class Storm:
         for mailbox in self._site.all(Imap):
             self._site.inlet.jobs.record_push(mailbox.address)  # In place of a minute's wait for the poll.
 
-    def _pace(self) -> None:
+    def _send_one(self) -> None:
+        self._customers.send_until(min(len(self._customers.sent) + 1, self._size.mails))
+
+    def _pace(self, next_at: float) -> None:
         """Let the workers keep up, or most of the mail would be handled after the storm."""
-        site, backlog = self._site, min(self._size.mails // 3, 1000)
-        site.wait(SECONDS_BETWEEN_FAULTS)
+        site, backlog = self._site, min(self._size.mails // 3, LARGEST_BACKLOG)
+        self._note("pause")
+        site.wait(next_at - time.monotonic())
         site.wait_for(lambda: self._workers_up() >= WORKERS // 2, 30)
         site.wait_for(lambda: len(self._customers.sent) - self._stored() <= backlog, 15, every=0.25)
 
     def _calm(self) -> None:
         site, stored = self._site, deque[int](maxlen=LONGEST_STANDSTILL_MINUTES)
+        self._note("calm")
         site.wait_for(lambda: not any(child.stopped for child in site.children), 2 * self._size.lease_seconds)
         site.wait_for(lambda: site.files.ingest() or not self._not_handed_over(), 120)
         while self._stored() < len(self._customers.sent) or self._unsettled():
@@ -107,13 +122,14 @@ class Storm:
             if stored.count(stored[0]) == stored.maxlen:
                 break
             skip(site, 60)
+            self._report_progress()
         for child in site.children:
             child.close()
 
     def _harm(self) -> dict[str, int]:
         site, customers = self._site, self._customers
-        rows = site.desk.sql("SELECT mail, ticket, source, private FROM entry ORDER BY position")
-        harm = harmed(customers.sent, map(Entry._make, rows))
+        harm = self._harmed()
+        evidence.keep(site.logs / "tables.sqlite", site.url, customers, harm)
         for name, mails in harm.items():
             for mail in filter(customers.sent.get, mails[:10]):
                 self._report(f"{name}: {customers.message_ids[mail]} to {customers.sent[mail].source}")
@@ -122,6 +138,31 @@ class Storm:
             "unsettled": self._unsettled(),
             "crashes": sum(child.crashes for child in site.children),
         }
+
+    def _harmed(self) -> dict[str, list[str]]:
+        rows = self._site.desk.sql("SELECT mail, ticket, source, private FROM entry ORDER BY position")
+        return harmed(self._customers.sent, map(Entry._make, rows))
+
+    def _report_progress(self) -> None:
+        if (now := time.monotonic()) - self._reported < SECONDS_BETWEEN_REPORTS:
+            return
+        self._reported = now
+        harm = [f"{len(mails):,} {name}" for name, mails in self._harmed().items() if mails and name != "lost"]
+        crashes = sum(child.crashes for child in self._site.children)
+        self._report(
+            f"{now - self._started:4.0f} s: {len(self._customers.sent):,} sent, {self._stored():,} stored, "
+            f"{self._kills():,} kills, {self._struck.total():,} of {sum(self._size.faults.values()):,} faults; "
+            f"{', '.join(harm) or 'no harm'} and {crashes} crashes so far"
+        )
+
+    def _note(self, step: str) -> None:
+        """By real time, as the processes log, and by the ledger's."""
+        now, ledger_time = datetime.now(UTC), self._site.inlet.clock.now().timestamp() * 1000
+        with self._log.open("a") as log:
+            print(f"{now:%F %T,%f}"[:-3], step, f"clock={ledger_time:.0f} sent={len(self._customers.sent)}", file=log)
+
+    def _kills(self) -> int:
+        return sum(times for fault, times in self._struck.items() if fault.endswith("_kills"))
 
     def _unsettled(self) -> int:
         return self._not_handed_over() + self._site.count("deskinlet_delivery WHERE state IN ('listed', 'accepted')")

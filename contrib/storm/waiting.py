@@ -5,17 +5,11 @@ from functools import partial
 from contrib.storm.installation import Installation
 from deskinlet.jobs.queue import Job
 
-STEP_SECONDS = 30
-
 
 def skip(site: Installation, seconds: float) -> None:
-    """In small steps while a fetch waits for its retry, since an answer waits only so long for what it answers."""
-    while seconds > 0:
-        site.wait_for(partial(_is_idle, site), 30)
-        step = min(STEP_SECONDS, seconds) if site.count("deskinlet_delivery WHERE state = 'listed'") else seconds
-        site.weather.advance(step)
-        site.inlet.jobs.hint(Job("sweep"))
-        seconds -= step
+    site.wait_for(partial(_is_idle, site), 30)
+    site.weather.advance(seconds)
+    site.inlet.jobs.hint(Job("sweep"))
 
 
 def _is_idle(site: Installation) -> bool:

@@ -1,0 +1,30 @@
+"""Keeps the tables and what was sent in one SQLite file, to explain a harm once the servers are gone."""
+
+import sqlite3
+from collections.abc import Iterable, Sequence
+from contextlib import closing
+from pathlib import Path
+
+from playhouse import db_url
+
+from contrib.storm.count import Sent
+from contrib.storm.customers import Customers
+from deskinlet.text import short_hash
+
+TABLES = ("entry", "deskinlet_delivery", "deskinlet_event", "deskinlet_source", "deskinlet_mailbox", "deskinlet_scan")
+
+
+def keep(file: Path, url: str, customers: Customers, harm: dict[str, list[str]]) -> None:
+    file.unlink(missing_ok=True)
+    with closing(sqlite3.connect(file)) as copy, copy, closing(db_url.connect(url)) as database:
+        for table in TABLES:
+            cursor = database.execute_sql(f"SELECT * FROM {table}")
+            _write(copy, table, [column[0] for column in cursor.description], cursor)
+        sent = ((mail, id, short_hash(id), *customers.sent[mail]) for mail, id in customers.message_ids.items())
+        _write(copy, "sent", ("mail", "message_id", "message_hash", *Sent._fields), sent)
+        _write(copy, "harm", ("harm", "mail"), ((name, mail) for name, mails in harm.items() for mail in mails))
+
+
+def _write(copy: sqlite3.Connection, table: str, columns: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
+    copy.execute(f"CREATE TABLE {table} ({', '.join(f'[{name}]' for name in columns)})")
+    copy.executemany(f"INSERT INTO {table} VALUES ({', '.join('?' * len(columns))})", rows)
