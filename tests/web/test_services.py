@@ -239,7 +239,21 @@ def test_mail_that_quotes_sendgrids_boundary_arrives_whole(rig, post):
 def test_mail_cannot_pass_its_own_text_off_as_sendgrids_fields(rig, post, field, ending):
     mail = letter() + b"\r\n" + multipart(field)["data"] + ending
 
-    assert (post(mail, ACME, to=None), rig.states()) == (503, [])
+    assert post(mail, ACME, to=None) == 200
+    rig.work()
+
+    (message,) = rig.desk.messages
+    assert (message.delivered_to, message.authentication) == (ACME, Authentication())
+    assert message.raw.data.startswith(mail.removesuffix(ending))
+
+
+@through(SendGrid)
+def test_mail_that_quotes_a_whole_post_of_sendgrids_arrives_whole(rig, post):
+    quoted = {"dkim": "none", "email": letter("Quoted"), "envelope": f'{{"to": ["{GLOBEX}"]}}', "SPF": "pass"}
+    mail = letter() + b"\r\n" + multipart(quoted)["data"] + b"Why is this refused?\r\n"
+
+    assert post(mail, SUPPORT) == 200
+    assert [(each.tenant, rig.deliveries.export(each.key)) for each in rig.deliveries.list()] == [("", mail)]
 
 
 @settings(max_examples=100, derandomize=True, deadline=None, database=None)

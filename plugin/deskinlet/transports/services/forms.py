@@ -22,17 +22,30 @@ class Form:
         self._parts: list[tuple[bytes, slice]] | None = None
         if kind.lower() == "multipart/form-data" and (boundary := options.get("boundary")):
             self._body = b"\r\n" + body
-            self._parts = list(_parts(self._body, b"\r\n--" + boundary.encode()))
+            self._parts = list(_parts(self._body, b"\r\n--" + boundary.encode()))[::-1]
         elif kind.lower() != "application/x-www-form-urlencoded":
             raise Refused(415, "Content-Type")
 
     def get(self, name: str) -> bytes:
         """Empty if it is missing."""
         values = list(islice(self._values(name.encode()), 2))
-        # SendGrid's boundary is always the same, so a mail can hold what looks like further fields.
         if len(values) > 1:
             raise Refused(422, name)
         return b"".join(values)
+
+    def rejoin(self, name: str) -> bool:
+        """Give a field back what only looked like further fields, and say whether there were any.
+
+        True fields all have different names, so it reaches to the last part whose name also stands outside it.
+        """
+        parts = self._parts or []
+        names = [each for each, _ in parts]
+        if name.encode() not in names:
+            return False
+        first = names.index(name.encode())
+        last = max(at for at in range(first, len(names)) if names[at] in names[: first + 1] + names[at + 1 :])
+        parts[first : last + 1] = [(names[first], slice(parts[first][1].start, parts[last][1].stop))]
+        return last > first
 
     def _values(self, name: bytes) -> Iterator[bytes]:
         if self._parts is not None:
@@ -44,7 +57,7 @@ class Form:
 
 
 def _parts(body: bytes, delimiter: bytes) -> Iterator[tuple[bytes, slice]]:
-    """Only a field's head or the body's end closes a field. A delimiter anywhere else is the mail's own text."""
+    """The last first. Only a field's head or the body's end closes one; any other delimiter is the mail's text."""
     head = re.escape(delimiter) + rb"\r\n((?:[A-Za-z][^\r\n]{0,1000}+\r\n){1,8})(?=\r\n)"
     heads = list(islice(re.finditer(head, body), MAX_PARTS + 1))
     end = body.rfind(delimiter + b"--")

@@ -15,9 +15,12 @@ SPAM_SCORE = 5  # SpamAssassin's own threshold.
 def receive(post: Post, secret: str) -> Posted:
     post.require_password(secret)
     form = Form(post.content_type, post.read(MAX_BYTES))
+    # Its boundary is always the same, so a mail can hold what looks like further fields, even verdicts.
+    is_ambiguous = form.rejoin("email")
     if not (data := form.get("email")):
         raise Refused(422, "email")
-    return Posted(data=data, recipients=_recipients(form), authentication=_authentication(form), spam=_is_spam(form))
+    authentication = Authentication() if is_ambiguous else _authentication(form)
+    return Posted(data=data, recipients=_recipients(form), authentication=authentication, spam=_is_spam(form))
 
 
 def _recipients(form: Form) -> list[str]:
