@@ -74,6 +74,25 @@ def test_the_operator_chooses_folders_with_all_that_is_in_them(rig, desk, unconn
     assert sorted(each.subject for each in desk.messages) == read
 
 
+@pytest.mark.parametrize("choice", [{"folders": ["INBOX"]}, {"skip_folders": ["Private"]}], ids=str)
+def test_connecting_again_keeps_the_choice_of_folders_until_all_are_asked_for(rig, desk, unconnected, choice):
+    unconnected.account.create_folder("Private")
+    unconnected.connect(**choice)
+    rig.mailboxes.disconnect(SUPPORT)
+    unconnected.connect()
+
+    fill(unconnected, "INBOX", "Private")
+    poll(rig)
+    assert desk.subjects() == ["INBOX"]
+
+    server, account = unconnected.proxy, unconnected.account
+    login = ("--imap", f"{server.host}:{server.port}", "--user", account.user, "--ca-file", server.ca_file)
+    for options, read in (((), ["INBOX"]), (("--all-folders",), ["INBOX", "Private"])):
+        rig.cli("mailbox", "connect", SUPPORT, *login, *options, input=account.password)
+        poll(rig)
+        assert desk.subjects() == read
+
+
 @pytest.mark.parametrize("option", ["folders", "skip_folders"])
 def test_a_mistyped_folder_is_refused(rig, unconnected, option):
     with pytest.raises(DeskinletError, match="lists no folder 'Privte'"):

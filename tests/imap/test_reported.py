@@ -197,12 +197,16 @@ def test_new_mail_under_a_uid_that_was_used_before_arrives(rig, desk, box):
 
 
 @on_both_servers
-@pytest.mark.parametrize("message_id", [None, "<order@example.org>"])
-def test_mails_that_a_program_files_at_once_are_two_though_they_differ_only_far_down(rig, desk, box, message_id):
+@pytest.mark.parametrize(
+    "fields",
+    [{"Message_ID": None}, {"id": "order"}, {"Message_ID": None, "Received": f"by mx.example.com; {DATE}"}],
+    ids=["neither id nor trace", "no trace", "no id"],
+)
+def test_mails_that_a_program_files_at_once_are_two_though_they_differ_only_far_down(rig, desk, box, fields):
     """freescout-help-desk/freescout#311 and #5591, with a long template"""
     template = "The same line in every order.\n" * 200
     for number in (1, 2):
-        mail = box.receive(letter(Message_ID=message_id, Date=DATE, body=f"{template}Order {number}"))
+        mail = box.receive(letter(**fields, Date=DATE, body=f"{template}Order {number}"))
     box.account.create_folder("Orders")
     box.account.copy(mail, "Orders")
 

@@ -14,7 +14,10 @@ from deskinlet.operations.status import Mailbox
 
 # The options of each transport, the one that chooses it first.
 OPTIONS = {
-    "imap": ("imap", "user", "password_file", "starttls", "ca_file", "folders", "skip_folders", "trusted_server"),
+    "imap": (
+        *("imap", "user", "password_file", "starttls", "ca_file"),
+        *("folders", "skip_folders", "all_folders", "trusted_server"),
+    ),
     "microsoft": ("microsoft", "directory"),
     "gmail": ("service_account",),
 }
@@ -37,6 +40,7 @@ FILE = click.Path(dir_okay=False, path_type=Path)
 @click.option("--ca-file", type=FILE, help="IMAP: trust these certificates in place of the system's.")
 @click.option("--folder", "folders", multiple=True, metavar="NAME", help="IMAP: read only these folders.")
 @click.option("--skip-folder", "skip_folders", multiple=True, metavar="NAME", help="IMAP: leave these out.")
+@click.option("--all-folders", is_flag=True, help="IMAP: forget which folders were chosen or skipped before.")
 @click.option("--trusted-server", metavar="NAME", help="IMAP: believe this server's Authentication-Results.")
 @json_option
 @with_inlet
@@ -50,6 +54,8 @@ def connect(inlet: Inlet, address: str, no_browser: bool, as_json: bool, **optio
         server, *names = OPTIONS["imap"]
         login = {name: options[name] for name in names}
         login["password"] = _password(login.pop("password_file"))
+        if not login.pop("all_folders"):
+            login |= {name: login[name] or None for name in ("folders", "skip_folders")}
         connected = mailboxes.connect_imap(address, options[server], **login, allow_private=True, **common)
     elif options["directory"]:
         connected = mailboxes.connect_microsoft(address, options["directory"], **common)

@@ -1,10 +1,12 @@
 """The ways to connect a mailbox, which `inlet.mailboxes` inherits."""
 
 import os
+import shlex
 from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import asdict, replace
 from datetime import datetime, timedelta
+from itertools import pairwise
 from pathlib import Path
 from typing import Any, Literal
 
@@ -95,23 +97,26 @@ class Connecting:
         user: str | None = None,
         starttls: bool = False,
         ca_file: str | os.PathLike[str] | None = None,
-        folders: Iterable[str] = (),
-        skip_folders: Iterable[str] = (),
+        folders: Iterable[str] | None = None,
+        skip_folders: Iterable[str] | None = None,
         trusted_server: str | None = None,
         allow_private: bool = False,
         tenant: str = "",
         since: datetime | str | None = None,
         ours: Iterable[str] = (),
     ) -> Mailbox:
-        """`server` is HOST[:PORT]. Since a tenant may have typed it, it must be public unless you `allow_private`."""
+        """`server` is HOST[:PORT]. Since a tenant may have typed it, it must be public unless you `allow_private`.
+
+        A mailbox that is connected again keeps its `folders`, `skip_folders` and `trusted_server` where they are None.
+        """
         login = Login.of(
             server,
             user=user or address.strip(),
             password=password,
             starttls=starttls,
             ca_file=ca_file,
-            folders=folders,
-            skip_folders=skip_folders,
+            folders=self._earlier(address, "--folder") if folders is None else folders,
+            skip_folders=self._earlier(address, "--skip-folder") if skip_folders is None else skip_folders,
             allow_private=allow_private,
         )
         intent = self._intent("imap", address, tenant, since, ours, imap_options(login, server.strip(), ca_file))
@@ -156,6 +161,13 @@ class Connecting:
             raise DeskinletError("That is another tenant.")
         since = start.isoformat() if start else None
         return Intent(address, self._tenant or tenant, since, desks.checked(ours), kind, options=options)
+
+    def _earlier(self, address: str, option: str) -> list[str]:
+        """Its values when the mailbox was last connected by IMAP. Unlike credentials, they outlast a disconnect."""
+        with suppress(NotFound):
+            words = shlex.split(self._find(address, "imap").connect_options or "")
+            return [value for name, value in pairwise(words) if name == option]
+        return []
 
     def _find(self, address: str, kind: str | None = None) -> MailboxRow:
         mailbox = self._rows.find(address.strip(), kind) if address.isprintable() else None

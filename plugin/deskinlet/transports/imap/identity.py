@@ -64,9 +64,11 @@ class Sighting(NamedTuple):
 
 
 def long_text_size(items: Items) -> int:
-    """How much of LONG_TEXT the id needs. With no Received, two mails from one template may differ only far down."""
+    """How much of LONG_TEXT the id needs. With no id or no Received, a template's mails may differ only far down."""
     header, text = _section(items, b"BODY[HEADER"), _section(items, b"BODY[TEXT")
-    if len(text or b"") < START_BYTES or _was_received(_fields(header or b"")):
+    if len(text or b"") < START_BYTES:
+        return 0
+    if _was_received(fields := _fields(header or b"")) and _value(fields, b"message-id:"):
         return 0
     size = items.get(b"RFC822.SIZE")
     return min(size, LONG_BYTES) if isinstance(size, int) and size > 0 else LONG_BYTES
