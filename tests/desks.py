@@ -118,7 +118,8 @@ class SeparateDesk(Desk):
 
     def __init__(self, url):
         super().__init__(url)
-        self.db = db_url.connect(url)
+        # Tests kill processes, not the machine, so nothing need be synced to disk.
+        self.db = db_url.connect(url, **({"pragmas": {"synchronous": "off"}} if url.startswith("sqlite") else {}))
 
     def sql(self, statement, *params):
         cursor = self.db.execute_sql(statement.replace("%s", self.db.param), params)

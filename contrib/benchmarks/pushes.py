@@ -26,13 +26,13 @@ def latency(bench: Bench) -> Iterator[Result]:
     """Timed: from sending a push to gunicorn until `deskinlet worker`, by way of Redis, has committed that mail.
 
     Beside it: history.list and messages.get for one such mail, by a bare HTTP client on an open connection.
-    One mail is under way at a time, and the worker keeps sweeping.
+    One mail is under way at a time, and the worker keeps sweeping. A new worker's first ten mails are slower.
     """
     return (_latency(bench, database) for database in DATABASES)
 
 
 def _latency(bench: Bench, database: str) -> Result:
-    gmail, rounds = bench.gmail(), bench.size(100, quick=20)
+    gmail, rounds = bench.gmail(), bench.size(300, quick=20)
     site = Installation(bench, database, note_commits=True, redis_url=bench.redis().url, **gmail.settings())
     box, numbers = site.connect(gmail, SUPPORT), count()
     (server, address), worker = site.serve(workers=1), site.start("deskinlet", "worker")

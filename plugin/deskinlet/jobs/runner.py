@@ -168,7 +168,7 @@ class Jobs:
         if job.kind != "deliver":
             return False
         with self.working():
-            return not self._ledger.records.has_untried(job.source_id, since, self._clock.now())
+            return not self._ledger.claims.has_untried(job.source_id, since)
 
     def _swept_lately(self) -> bool:
         return 0 <= self._seconds_since_sweep() < SWEEP_SECONDS

@@ -6,6 +6,8 @@ from dataclasses import dataclass
 from datetime import datetime, timedelta
 from hashlib import sha256
 
+from peewee import fn
+
 from deskinlet import log
 from deskinlet.arrival import Arrival
 from deskinlet.clock import Clock
@@ -40,6 +42,17 @@ NEXT_DUE = (
     .limit(slot("limit"))
 )
 NEXT_NOT_HELD = NEXT_DUE.where(DeliveryRow.held_since.is_null())
+UNTRIED = (
+    DeliveryRow.select(DeliveryRow.id)
+    .where(
+        DeliveryRow.source_id == slot("source_id"),
+        DeliveryRow.state == "accepted",
+        DeliveryRow.due_at + 0 <= slot("now"),
+        fn.COALESCE(DeliveryRow.failing_since, DeliveryRow.held_since).is_null()
+        | (DeliveryRow.due_at <= slot("since")),
+    )
+    .limit(1)
+)
 TOLD = EventRow.select(EventRow.detail).where(
     EventRow.delivery_id == slot("id"), EventRow.cause == slot("cause"), EventRow.detail.is_null(False)
 )
@@ -86,6 +99,10 @@ class Claims:
 
     def awaits_delivery(self, source_id: int) -> bool:
         return bool(self._sql.column(ANY_DUE, **self._due(source_id, "accepted")))
+
+    def has_untried(self, source_id: int, since: datetime) -> bool:
+        """Whether a source has due mail that has never failed, or that was due already at `since`."""
+        return bool(self._sql.column(UNTRIED, source_id=source_id, since=since, now=self._clock.now()))
 
     def _due(self, source_id: int, state: State, lowest_priority: int = LIVE_PRIORITY) -> dict[str, object]:
         return {"source_id": source_id, "state": state, "lowest_priority": lowest_priority, "now": self._clock.now()}

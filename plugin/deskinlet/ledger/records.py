@@ -15,7 +15,6 @@ from deskinlet.ledger.repairs import dead_of
 from deskinlet.ledger.search import Search
 from deskinlet.ledger.sources import of_tenant
 from deskinlet.ledger.sql import Sql
-from deskinlet.ledger.statements import slot
 from deskinlet.ledger.tables import DeliveryRow, EventRow, SourceRow
 from deskinlet.text import short_hash, storable
 from deskinlet_hostapi import Address
@@ -24,17 +23,6 @@ TRASH = "trash"
 MOST_QUERIES = 20
 
 _IN_TRASH = (DeliveryRow.reason == states.SPAM) & ~DeliveryRow.vetoed & ~DeliveryRow.flags.contains("junk")
-UNTRIED = (
-    DeliveryRow.select(DeliveryRow.id)
-    .where(
-        DeliveryRow.source_id == slot("source_id"),
-        DeliveryRow.state == "accepted",
-        DeliveryRow.due_at + 0 <= slot("now"),
-        fn.COALESCE(DeliveryRow.failing_since, DeliveryRow.held_since).is_null()
-        | (DeliveryRow.due_at <= slot("since")),
-    )
-    .limit(1)
-)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -181,10 +169,6 @@ class Records:
         among = SourceRow.id.in_({row.source_id for row in rows})
         sources = {source.id: source for source in self._sql.rows(SourceRow.select().where(among))}
         return [Delivery.of(row, sources[row.source_id]) for row in rows]
-
-    def has_untried(self, source_id: int, since: datetime, now: datetime) -> bool:
-        """Whether a source has due mail that has never failed, or that was due already at `since`."""
-        return bool(self._sql.column(UNTRIED, source_id=source_id, since=since, now=now))
 
     def events(self, delivery: DeliveryRow) -> list[Event]:
         rows = self._sql.rows(EventRow.select().where(EventRow.delivery_id == delivery.id).order_by(EventRow.id))

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterable, Iterator
 
-from deskinlet.mail.words import decode_words
+from deskinlet.mail.encoded_words import decode_words
 from deskinlet_hostapi import Address
 
 QUOTED = r'"(?:[^"\\]|\\.)*+"'

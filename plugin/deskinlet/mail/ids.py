@@ -2,7 +2,7 @@
 
 import re
 
-from deskinlet.mail.words import decode_words
+from deskinlet.mail.encoded_words import decode_words
 from deskinlet_hostapi import Headers
 
 _BRACKETED = re.compile(r"<([^<>]*+)>")

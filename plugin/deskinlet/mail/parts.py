@@ -12,10 +12,10 @@ from dataclasses import dataclass, field
 from itertools import count
 
 from deskinlet.mail import smime, transfer
+from deskinlet.mail.encoded_words import decode_words
 from deskinlet.mail.fields import read_fields
 from deskinlet.mail.limits import MAX_DEPTH, MAX_PARTS, LimitExceeded
 from deskinlet.mail.parameters import parameters
-from deskinlet.mail.words import decode_words
 from deskinlet_hostapi import Headers
 
 _CONTENT_TYPE = re.compile(r"[\"'\s]*+([a-z0-9.+_-]{1,60})\s*+/\s*+([a-z0-9.+_*-]{1,120})")

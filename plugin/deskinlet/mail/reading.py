@@ -5,6 +5,7 @@ from deskinlet.mail.attachments import read_attachments
 from deskinlet.mail.bodies import read_body
 from deskinlet.mail.bounces import bounced_ids
 from deskinlet.mail.copies import content_hash, copy_hash
+from deskinlet.mail.encoded_words import decode_words
 from deskinlet.mail.fields import as_sent, read_fields
 from deskinlet.mail.ids import first_id, read_ids
 from deskinlet.mail.kinds import classify, forbids_auto_reply
@@ -16,7 +17,6 @@ from deskinlet.mail.received import date_as_written
 from deskinlet.mail.senders import read_sender
 from deskinlet.mail.values import Mail, Summary
 from deskinlet.mail.verdicts import authentication, read_verdicts, verdicts_before_group
-from deskinlet.mail.words import decode_words
 from deskinlet_hostapi import Address, Headers
 
 _SUMMARY_BYTES = 256 * 1024

@@ -4,9 +4,9 @@ import re
 from dataclasses import dataclass
 
 from deskinlet.mail.addresses import distinct, read_addresses
+from deskinlet.mail.encoded_words import decode_words
 from deskinlet.mail.ours import PUBLIC_DOMAINS, Ours
 from deskinlet.mail.verdicts import Verdict
-from deskinlet.mail.words import decode_words
 from deskinlet_hostapi import Address, Headers
 
 _LIST_ADDRESS = re.compile(r"(?:list |<mailto:)?([^\s<>;@]++@[^\s<>;?]++)", re.IGNORECASE)

@@ -8,7 +8,7 @@ from itertools import takewhile
 
 from deskinlet.arrival import Arrival, Flag
 from deskinlet.mail import received
-from deskinlet.mail.words import decode_words
+from deskinlet.mail.encoded_words import decode_words
 from deskinlet.transports.files.folders import SavedMail
 from deskinlet.transports.names import flag_of
 from deskinlet_hostapi import Headers
