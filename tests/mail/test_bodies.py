@@ -149,7 +149,7 @@ def test_enriched_text_is_the_body_where_there_is_no_other():
 
 def test_no_alternative_vanishes():
     mail = read(multipart("alternative", plain("One"), plain("Two"), plain("Two"), html("Other"), html("Richest")))
-    assert (mail.text, mail.unsafe_html, mail.attachments[0].data) == ("One\n\nTwo", "Richest", b"Other")
+    assert (mail.text, mail.unsafe_html, mail.attachments[0].data) == ("One\n\nTwo\n\nRichest", "Richest", b"Other")
 
 
 @pytest.mark.parametrize(
@@ -207,3 +207,22 @@ def test_the_note_for_programs_without_mime_is_no_text():
 )
 def test_html_alone_gives_readable_text(markup, text):
     assert read(html(markup)).text == text
+
+
+@pytest.mark.parametrize(
+    ("plain", "html", "words"),
+    [
+        ("外部邮件", "<p>请取消订单</p>", "请取消订单"),
+        ("[EXT]", "Cancel", "Cancel"),
+        ("Your mail program cannot show HTML.", "<p>No.</p>", "No."),
+        ("You do not know the sender.", "You do not know the sender.<br>No", "No"),
+        ("Please view this booking in HTML", "<p>ok</p>", "ok"),
+        ("From outside.", "<p>&#128077;</p>", "👍"),
+        ("From outside.", '<a href="https://example.org/a"><img alt="Invoice"></a>', "Invoice <https://example.org/a>"),
+        ("This came from outside.", "<blockquote>This came from outside.<br>Refund 3391</blockquote>", "> Refund 3391"),
+    ],
+)
+def test_a_banner_hides_not_even_the_shortest_answer(plain, html, words):
+    parts = f"--b\n\n{plain}\n--b\nContent-Type: text/html\n\n{html}\n--b--\n"
+
+    assert words in read(f"Content-Type: multipart/alternative; boundary=b\n\n{parts}").text.split("\n")

@@ -22,6 +22,12 @@ def word(data, label):
     [
         ("89 € for “this”", "cp1252", "iso-8859-1"),
         ("Grüße", "utf-8", "iso-8859-1"),
+        ("Merci à vous", "utf-8", "iso-8859-1"),
+        ("JOSÉ", "utf-8", "windows-1252"),
+        ("Děkuji", "utf-8", "iso-8859-2"),
+        ("It doesn’t 😀", "utf-8", "iso-8859-1"),
+        ("Hello", "utf-8-sig", "iso-8859-1"),
+        pytest.param("log " * 60_000 + "Grüße", "utf-8", "iso-8859-1", id="late accent under a label"),
         ("Grüße", "utf-8", "us-ascii"),
         ("Grüße", "utf-8", "no-such-charset"),
         ("Hello, I paid £20 and it doesn’t work.", "cp1252", "utf-8"),
@@ -79,6 +85,14 @@ def test_text_is_read_whatever_its_label(text, codec, label):
         ("VÝŠKA", "windows-1250"),
         ("PÓŁKA", "iso-8859-2"),
         ("Ні", "windows-1251"),
+        ("annulé\xa0»", "iso-8859-1"),
+        ("arrivé…”", "windows-1252"),
+        ("Dobry den, prosim peniaze SPÄŤ. Dakujem", "windows-1250"),
+        ("дії", "windows-1251"),
+        ("её", "koi8-r"),
+        ("ці", "koi8-u"),
+        ("уже", "ibm866"),
+        ("ลบ", "tis-620"),
     ],
 )
 def test_a_right_label_holds_where_its_text_happens_to_be_valid_utf8(text, label):
@@ -134,6 +148,9 @@ def test_japanese_in_several_encoded_words_is_joined_cleanly():
         ('<meta charset="windows-1257">', "cp1257", "Ačiū"),
         ('<meta charset="iso-8859-1">', "cp1252", "“café”"),
         ('<meta charset="iso-8859-1">', "utf-8", "café"),
+        ("<meta charset=gb2312>", "gb2312", "谢谢"),
+        ("<meta charset=utf-16>", "utf-8", "café"),
+        pytest.param(f"<style>{'p {} ' * 2000}</style><meta charset=koi8-r>", "koi8-r", "Да", id="late"),
     ],
 )
 @pytest.mark.parametrize("label", ["", "us-ascii"])
@@ -145,6 +162,27 @@ def test_text_fits_sql():
     assert read("Content-Type: text/plain; charset=utf-7\n\na\0b+2AA-c").text == "abc"
 
 
-def test_a_raw_japanese_name_may_end_in_the_byte_of_a_backslash():
-    fields = b"From: %b <sato@example.jp>\nContent-Type: text/plain; charset=shift_jis\n\n" % "佐藤 代表".encode("sjis")
-    assert (read(fields).author.name, read(fields).author.address) == ("佐藤 代表", "sato@example.jp")
+@pytest.mark.parametrize("form", ["{} <sato@example.jp>", '"{}" <sato@example.jp>'])
+@pytest.mark.parametrize(
+    ("name", "label"),
+    [("佐藤 代表", "shift_jis"), ("許功蓋", "big5"), ("山田太郎", "iso-2022-jp"), ("あべ 正子", "iso-2022-jp")],
+)
+def test_a_raw_name_is_read_though_its_bytes_look_like_punctuation(form, name, label):
+    author = read(f"From: {form.format(name)}\nContent-Type: text/plain; charset={label}\n\n".encode(label)).author
+
+    assert (author.name, author.address) == (name, "sato@example.jp")
+
+
+def test_a_raw_japanese_name_cannot_hide_an_address():
+    assert read(b'From: \x1b$B$"\x1b(B <boss@bank.test> " <eve@example.org>\n\n').author.address == "eve@example.org"
+
+
+@pytest.mark.parametrize(("name", "label"), [("見積書あ.pdf", "iso-2022-jp"), ("朱镕基.pdf", "gbk")])
+def test_a_raw_file_name_is_read_in_the_bodys_charset(name, label):
+    parts = f'--b\nContent-Type: text/plain; charset={label}\n\nHi\n--b\nContent-Type: a/b; name="{name}"\n\n1\n--b--'
+
+    assert read(f"Content-Type: multipart/mixed; boundary=b\n\n{parts}".encode(label)).attachments[0].filename == name
+
+
+def test_encoded_words_may_each_have_a_byte_order_mark():
+    assert read(f"Subject: {word('Да'.encode('utf-16'), 'utf-16') * 2}\n\n").subject == "ДаДа"

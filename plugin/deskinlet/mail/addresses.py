@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterable, Iterator
 
+from deskinlet.mail.charsets import decode
 from deskinlet.mail.encoded_words import decode_words
 from deskinlet_hostapi import Address
 
@@ -31,7 +32,7 @@ _Token = tuple[str, str]
 
 def read_addresses(values: Iterable[str]) -> tuple[Address, ...]:
     """Everyone in these header values. An entry with no usable address keeps its name."""
-    return tuple(address for value in values for address in _read_list(value))
+    return tuple(address for value in values for address in _with_names(value))
 
 
 def distinct(addresses: Iterable[Address]) -> tuple[Address, ...]:
@@ -41,6 +42,19 @@ def distinct(addresses: Iterable[Address]) -> tuple[Address, ...]:
         if each.address:
             first.setdefault(each.address.lower(), each)
     return tuple(first.values())
+
+
+def _with_names(value: str) -> list[Address]:
+    """Raw ISO-2022-JP spells names in ASCII's punctuation. It is read only where that changes no address."""
+    found = list(_read_list(value))
+    if "\x1b$B" not in value or not value.isascii():
+        return found
+    decoded = list(_read_list(decode(value.encode(), "iso-2022-jp")))
+    return decoded if _routable(decoded) == _routable(found) else found
+
+
+def _routable(found: list[Address]) -> list[str]:
+    return [each.address for each in found if "." in each.address.rpartition("@")[2]]
 
 
 def _read_list(value: str) -> Iterator[Address]:

@@ -1,9 +1,10 @@
-"""Bytes to text. The two libraries are imported on use, since they are slow to load and most commands read no mail."""
+"""Bytes to text. The libraries are imported on use, since they are slow to load and most commands read no mail."""
 
 import re
 from collections.abc import Iterator
 from contextlib import suppress
 from functools import cache, lru_cache
+from itertools import islice
 from typing import TYPE_CHECKING
 
 from deskinlet.mail.pieces import blocks, slices
@@ -15,8 +16,9 @@ if TYPE_CHECKING:
 WESTERN = "whatwg-windows-1252"
 # Joined pieces of ISO-2022-JP switch charsets twice in a row, which browsers take for an attack.
 _IDLE_SWITCH = re.compile(rb"\x1b\([BJ](?=\x1b[($])")
-# "Spaß…" in Windows-1252 is valid UTF-8 too, for "Spa" and one letter of N'Ko. Other alphabets come in whole words.
-_NO_ACCIDENT = re.compile(rb"[\xc2-\xc8\xe0-\xf4]|[\x80-\xbf][\xc9-\xdf]")
+_NOT_ASCII = re.compile(rb"[\x80-\xff]++")
+# So many runs of such bytes, or so many of them in all, are never valid UTF-8 by chance.
+_SURE_RUNS, _SURE_BYTES = 3, 12
 
 
 @cache
@@ -37,8 +39,7 @@ def decode_pieces(data: bytes, label: str) -> Iterator[str]:
 
 def decode_short(data: bytes, label: str) -> str:
     """An encoded word is too little to guess a charset from, and one header can hold thousands."""
-    stated = _codec(label) if _legacy(data, label) else WESTERN
-    return decode_as(data, _proven(data, label) or ("utf-8" if _is_utf8_despite(data, label) else stated))
+    return decode_as(data, _by_label(data, label) or _proven(data, "utf-8") or WESTERN)
 
 
 def decode_as(data: bytes, codec: str) -> str:
@@ -48,28 +49,29 @@ def decode_as(data: bytes, codec: str) -> str:
 
 
 def codec_for(data: bytes, label: str) -> str:
-    """Programs put their default label on anything, so UTF-8 may bear a legacy label, and any charset UTF-8's."""
     from chardet import EncodingEra, detect
 
-    if codec := _proven(data, label):
+    if codec := _by_label(data, label):
         return codec
-    legacy = _legacy(data, label)
-    found = detect(
-        data,
-        encoding_era=EncodingEra.ALL if legacy else EncodingEra.MODERN_WEB | EncodingEra.LEGACY_ISO,
-        include_encodings={"utf-8", legacy} if legacy else None,
-        no_match_encoding=legacy or "cp1252",
-        max_bytes=len(data) + 1,
-        compat_names=False,
-    )["encoding"]
-    # chardet forgives UTF-8 a last letter that is cut short, and the é of "José" looks like one.
-    if legacy and (found in (legacy, None) or (found == "utf-8" and not _is_utf8_despite(data, label))):
-        return _codec(label)
-    return _codec(found or "utf-8")
+    eras = EncodingEra.MODERN_WEB | EncodingEra.LEGACY_ISO
+    return _codec(detect(data, encoding_era=eras, max_bytes=len(data) + 1, compat_names=False)["encoding"] or "utf-8")
 
 
-def _is_utf8_despite(data: bytes, label: str) -> bool:
-    return bool(_proven(data, "utf-8") and (_NO_ACCIDENT.search(data) or not _legacy(data, label)))
+def _by_label(data: bytes, label: str) -> str | None:
+    """Programs put their default label on anything, so UTF-8 may bear a legacy label, and any charset UTF-8's."""
+    if (codec := _proven(data, label)) or not _is_legacy(data, label):
+        return codec
+    return "utf-8" if _proven(data, "utf-8") and _is_mojibake(data, _codec(label)) else _codec(label)
+
+
+def _is_mojibake(utf8: bytes, codec: str) -> bool:
+    """A few letters can be valid UTF-8 by chance, as "Spaß…" in Windows-1252 is."""
+    spans = [found.span() for found in islice(_NOT_ASCII.finditer(utf8), _SURE_RUNS)]
+    if not spans or len(spans) == _SURE_RUNS or sum(end - start for start, end in spans) >= _SURE_BYTES:
+        return bool(spans)
+    from ftfy.badness import is_bad
+
+    return any(is_bad(decode_as(utf8[max(start - 9, 0) : end + 9], codec)) for start, end in spans)
 
 
 def _proven(data: bytes, label: str) -> str | None:
@@ -84,11 +86,10 @@ def _proven(data: bytes, label: str) -> str | None:
     return None
 
 
-def _legacy(data: bytes, label: str) -> str | None:
+def _is_legacy(data: bytes, label: str) -> bool:
     name = charset.name if (charset := _charset(label)) else "ascii"
     # Japanese programs put this label on their other charsets too.
-    is_false = name.startswith("iso2022") and b"\x1b" not in data
-    return None if name in ("ascii", "utf-8") or is_false else name
+    return name not in ("ascii", "utf-8") and (b"\x1b" in data or not name.startswith("iso2022"))
 
 
 @lru_cache(maxsize=256)

@@ -22,7 +22,8 @@ def decode_words(value: str) -> str:
 def _decode_run(run: re.Match[str]) -> str:
     # Neighbours are decoded together, because encoders cut words in the middle of a character.
     neighbours = groupby(_WORD.finditer(run[0]), key=lambda word: word[1].partition("*")[0].lower())
-    return "".join(decode_short(b"".join(map(_bytes, words)), label) for label, words in neighbours)
+    text = "".join(decode_short(b"".join(map(_bytes, words)), label) for label, words in neighbours)
+    return text.replace("\ufeff", "")
 
 
 def _bytes(word: re.Match[str]) -> bytes:

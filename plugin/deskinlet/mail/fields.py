@@ -23,6 +23,8 @@ _TWICE_CONVERTED = re.compile(rb"[^\r\n]*+\r\r\n")
 _CHARSET = re.compile(rb"charset=\"?([\w-]{1,40})", re.IGNORECASE)
 # East Asian characters can end in an ASCII byte. It is theirs unless it could open a domain, or escape a delimiter.
 _EIGHT_BIT = re.compile(rb'((?:[\x80-\xff](?:[0-9A-\[\]-~]|\\(?=[\w.\x80-\xff]| ++<)|@(?=[".\x80-\xff]| *+<))?)++)')
+_ONE_QUOTED_NAME = re.compile(rb'"[^"@]++" *+<[!#-~]++(?<=>)')
+_WITHOUT_ADDRESSES = ("subject", "content-type", "content-disposition")
 _LF, _CR, _ESCAPE = b"\n\r\x1b"
 _ONE_LINE = bytes.maketrans(b"\n\r", b"  ")
 _ASCII = bytes(range(32, 127))
@@ -58,7 +60,9 @@ def read_fields(data: bytes, start: int, end: int) -> tuple[Headers, int]:
     codec = WESTERN
     if legacy := [value for _, value in found if not _is_utf8(value)]:
         # Whoever writes raw 8-bit headers writes them in the body's charset.
-        declared = _CHARSET.search(data, start, min(end, position + 2000))
+        declared = _CHARSET.search(data, start, min(end, position + 2000)) or _CHARSET.search(
+            data, 0, min(start, 2**16)
+        )
         codec = codec_for(b"\n".join(legacy), declared[1].decode() if declared else "")
         codec = codec if decode_as(_ASCII, codec) == _ASCII.decode() else WESTERN
     return Headers((name, _text(name, value, codec)) for name, value in found), body_start
@@ -72,13 +76,15 @@ def _unfolded(value: bytes) -> bytes:
 
 def _text(name: str, value: bytes, codec: str) -> str:
     """The sender names the charset, so it reads letters only: it can neither make nor hide an address or an id."""
+    # ISO-2022-JP has seven bits, so it fits UTF-8 too.
+    if name.lower() in _WITHOUT_ADDRESSES and value.isascii() and b"\x1b$B" in value:
+        return decode(value, "iso-2022-jp")
     if name.lower() == "subject":
-        # ISO-2022-JP has seven bits, so it fits UTF-8 too.
-        if value.isascii() and b"\x1b$B" in value:
-            return decode(value, "iso-2022-jp")
         return decode_as(value, "utf-8" if _is_utf8(value) else codec)
     if _is_utf8(value):
         text = value.decode()
+    elif _ONE_QUOTED_NAME.fullmatch(value):
+        text = value.decode(codec, "replace")
     else:
         pieces = enumerate(_EIGHT_BIT.split(value))
         text = "".join(piece.decode(codec if position % 2 else "ascii", "replace") for position, piece in pieces)

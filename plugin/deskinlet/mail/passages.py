@@ -18,6 +18,8 @@ from deskinlet.mail.uuencoded import without_files
 _BLANK_LINES = re.compile(r"(?:[ \t]*+\n)++")
 _ENRICHED_MARKUP = re.compile(r"<(<)|<param>[^<]*+|</?[a-z0-9-]{1,60}>", re.IGNORECASE)
 _CITATION = re.compile(r"""cid:([^\s"'<>)]{1,300})""", re.IGNORECASE)
+# A page in which this can be read as ASCII is in no wide charset, whatever it says.
+_META = re.compile(rb"""<meta\s[^<>]{0,200}?charset\s*+=\s*+["']?(?!utf-?(?:16|32))([\w-]{1,40})""", re.IGNORECASE)
 _LARGE_PAGE = 4 * 2**20
 
 
@@ -46,7 +48,7 @@ def _pieces(part: Part, files: list[Part]) -> Iterator[str]:
     data = part.content()
     if part.content_type == "text/plain":
         data, files[:] = without_files(data)
-    pieces = _with_lf(decode_pieces(data, part.parameters.get("charset", "")))
+    pieces = _with_lf(decode_pieces(data, _label(part, data)))
     if part.content_type == "text/html":
         # Such a page is mostly embedded images, which one wide character would double or quadruple.
         yield from map(_narrow, pieces) if len(data) > _LARGE_PAGE else pieces
@@ -56,6 +58,17 @@ def _pieces(part: Part, files: list[Part]) -> Iterator[str]:
         yield from unflow(pieces, delete_space=part.parameters.get("delsp", "").lower() == "yes")
     else:
         yield from pieces
+
+
+def _label(part: Part, data: bytes) -> str:
+    label = part.parameters.get("charset", "")
+    if (
+        part.content_type == "text/html"
+        and label.lower() in ("", "us-ascii")
+        and (meta := _META.search(data, 0, 2**16))
+    ):
+        return meta[1].decode()
+    return label
 
 
 def _with_lf(pieces: Iterable[str]) -> Iterator[str]:
