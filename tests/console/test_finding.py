@@ -1,6 +1,6 @@
 import pytest
 
-from deskinlet.transports.files.folders import read_mails
+from deskinlet.transports.files.folders import find_mails
 from tests.console.operators import PREFIX, bury
 from tests.letters import CUSTOMER, SUPPORT, letter
 from tests.marks import on_every_database
@@ -145,7 +145,7 @@ def test_direction_characters_cannot_disguise_a_subject(rig, operator):
 
 
 def show_all(rig, operator, folder):
-    keys = set(rig.accept(*set(read_mails([folder], pytest.fail))))
+    keys = set(rig.accept(*{mail.data for mail in find_mails([folder], pytest.fail)}))
     for key in keys:
         for page in ("", "/preview"):
             assert operator.client.get(f"{PREFIX}/messages/{key}{page}").status_code == 200
@@ -178,6 +178,17 @@ def test_conversation_and_sender_links_are_exact_and_stay_within_the_tenant(rig,
         operator.open(f"/messages/{key}")
         operator.follow(link)
         assert operator.texts(".subject") == ["Wanted"]
+
+
+def test_the_link_of_a_sender_that_also_posts_forms_leaves_its_customers_out(rig, operator):
+    shop = "noreply@shop.example"
+    key, _ = rig.accept(letter("Its own", author=shop), letter("A form", author=shop, Reply_To=CUSTOMER))
+    rig.work()
+    operator.open(f"/messages/{key}")
+
+    page = operator.follow(shop)
+
+    assert "Its own" in page and "A form" not in page
 
 
 def test_row_and_details_give_the_senders_name_the_date_and_the_conversation(rig, operator):

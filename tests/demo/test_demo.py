@@ -12,6 +12,7 @@ from pathlib import Path
 import pytest
 import requests
 
+from deskinlet.arrival import Arrival
 from deskinlet.demo.desk import SampleDesk
 from deskinlet.demo.show import Show
 from deskinlet.demo.stage import MAILBOX, set_stage
@@ -111,7 +112,7 @@ def test_peoples_own_mail_is_shown_as_it_is_with_nothing_staged():
     odd = letter("\u202e" + "long " * 960, body=quoting, cites=["earlier"], Date="Mon, 2 Mar 2020 10:00:00 +0100")
     mails = [odd, *(letter(author=f"customer-{n}@example.org") for n in range(59))]
     with set_stage() as stage:
-        result = show(stage).carry(mails)
+        result = show(stage).carry(list(map(Arrival, mails)))
         assert (result.mailed, {each.attempts for each in stage.inlet.deliveries.list()}) == (60, {1})
         first, second, conversation = (
             requests.get(stage.url + path).text for path in ("", "?page=2", "conversations/1")
@@ -160,7 +161,7 @@ def test_mail_that_the_desk_altered_counts_as_lost(monkeypatch):
 
     monkeypatch.setattr(SampleDesk, "handovers", altered)
     with set_stage() as stage:
-        result = show(stage).carry([letter()])
+        result = show(stage).carry([Arrival(letter())])
     assert (result.adds_up, result.fates["lost"]) == (False, 1)
 
 
@@ -178,6 +179,13 @@ def test_demo_takes_the_users_files_and_keeps_their_text_from_steering_the_termi
     assert "\x1b" not in run.stdout
     assert "[2J[red]" in run.stdout
     assert "empty.eml: it is empty" in run.stderr
+
+
+def test_demo_keeps_an_exports_spam_sent_mail_and_drafts_from_the_desk(tmp_path):
+    for label in ("Inbox", "Spam", "Trash", "Sent", "Drafts"):
+        (tmp_path / f"{label}.eml").write_bytes(f"X-Gmail-Labels: {label}\n".encode() + letter(label, to="a@b.example"))
+
+    assert account(demo(tmp_path)) == sound(4, suppressed=3)
 
 
 def test_demo_says_so_when_it_is_given_no_mail(tmp_path):

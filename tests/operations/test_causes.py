@@ -95,6 +95,12 @@ def test_one_librarys_error_is_a_cause_for_each_caller(rig):
     [
         ("KeyError: '{}'", "INV-4521", "ada@example.org", True),
         ("KeyError: '{}'", "Printer on fire", "Où est mon colis", True),
+        ("KeyError: '{}'", "address_line1", "s3_bucket", False),
+        ("KeyError: '{}'", "Due date", "Account manager", False),
+        ("KeyError: '{}'", "order4521", "a3f9", True),
+        ("OperationalError: no such column: {}", "t1.priority", "t1.list_id", False),
+        ("UndefinedColumn: column {} does not exist", "t1.priority", "t1.list_id", False),
+        ("AttributeError: 'Order' object has no attribute '{}'", "line1", "s3_key", False),
         ("KeyError: '{}'", "X-Priority", "List-Id", False),
         ("ValueError: no order {}", "#4521", "A-17,", True),
         ("ValueError: can't tell {}, it's late", "a@example.org, b@example.org", "<c=d@example.net>", True),

@@ -26,7 +26,7 @@ MAILS = {
     ANNA: {"author": "anna+shop@example.org"},
     FORM: {"author": "Website <forms@example.com>", "Reply_To": "Søren Ørsted <so42@kunde.dk>"},
     CHINESE: {"author": "王小明 <wang@example.cn>"},
-    THAI: {"author": "Дарья <d@example.ru>"},
+    THAI: {"author": "Дарья <d@xn--mnchen-3ya.de>"},
 }
 SEARCHES = {
     JOSE: [
@@ -41,7 +41,7 @@ SEARCHES = {
     ANNA: ["anna", "anna@example.org", "anna+shop@example.org", "imprimante", "a0077", "A-0077", "77"],
     FORM: ["soren orsted", "so42@kunde.dk", "kunde.dk", "forms@", "website", "strasse und lodz"],
     CHINESE: ["退款", "款", "退款申请", "「退款」，订单", "88", "订单88", "小明"],
-    THAI: ["คืนเงิน", "हिन्दी", "요청", "refund", "дарья"],
+    THAI: ["คืนเงิน", "हिन्दी", "요청", "refund", "дарья", "münchen.de", "d@münchen.de", "xn--mnchen"],
     None: ["arcia", "521", "ann@example.org café", "an@example.org", "款退", "%", "_", "@", "' OR 1=1 --", "x" * 5000],
 }
 

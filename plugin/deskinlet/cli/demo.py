@@ -7,15 +7,18 @@ from pathlib import Path
 import click
 from rich.text import Text
 
+from deskinlet.arrival import Arrival
 from deskinlet.cli.context import quieten_logs
 from deskinlet.cli.output import COLOURS, console, say
+from deskinlet.clock import Clock
 from deskinlet.demo.account import FAULTS, Account
 from deskinlet.demo.letters import sample_folder
 from deskinlet.demo.show import Show
 from deskinlet.demo.stage import LOOPBACK, MAILBOX, set_stage
 from deskinlet.ledger.records import Delivery
 from deskinlet.text import counted, printable
-from deskinlet.transports.files.folders import read_mails
+from deskinlet.transports.files.exports import arrival
+from deskinlet.transports.files.folders import find_mails
 from deskinlet.worker.runners import stopping_on_signals, work
 
 SUBJECT_WIDTH = 34
@@ -38,7 +41,7 @@ def demo(paths: tuple[Path, ...], once: bool) -> None:
     with set_stage() as stage:
         say(f"A simulated Gmail holds {MAILBOX}. Deskinlet takes its mail to a sample desk.")
         show = Show(stage, _narrate, _report)
-        account = show.carry(mails) if paths else show.play(mails)
+        account = show.carry(mails) if paths else show.play([mail.data for mail in mails])
         _print_account(account)
         if not once:
             with stopping_on_signals(stage.inlet):
@@ -48,9 +51,10 @@ def demo(paths: tuple[Path, ...], once: bool) -> None:
         raise SystemExit(1)
 
 
-def _read(paths: tuple[Path, ...]) -> list[bytes]:
+def _read(paths: tuple[Path, ...]) -> list[Arrival]:
     refusals: list[str] = []
-    mails = list(read_mails(paths, refusals.append))
+    found = (arrival(mail, Clock().now()) for mail in find_mails(paths, refusals.append))
+    mails = [mail for mail in found if "draft" not in mail.flags]  # Gmail's drafts are never even fetched.
     for refusal in refusals:
         say(f"Not read: {printable(refusal)}", err=True)
     if not mails:

@@ -4,6 +4,7 @@ from collections.abc import Callable, Sequence
 from email.utils import format_datetime
 from typing import Any
 
+from deskinlet.arrival import Arrival
 from deskinlet.demo.account import Account, Mailed, draw_up
 from deskinlet.demo.desk import DeskOutage
 from deskinlet.demo.letters import ANSWER, CARRIER, REFUSED, REPLY, SPAM, letter
@@ -11,6 +12,7 @@ from deskinlet.demo.stage import MAILBOX, Stage
 from deskinlet.ledger.claims import FIRST_RETRY
 from deskinlet.ledger.records import Delivery
 from deskinlet.mailboxes.reconcile import POLL_WHILE_WATCHED, SECOND_LOOK
+from deskinlet.transports.gmail.labels import FLAGS
 from deskinlet_hostapi import DeadLetter
 
 BURST = 50
@@ -33,12 +35,12 @@ class Show:
         self._fail_in_the_desk(second)
         self._lose_the_push(third)
         self._narrate("The other mail arrives, as on any day.")
-        self._receive_all(others)
+        self._receive_all([Arrival(mail) for mail in others])
         self._answer()
         self._keep_from_the_desk(first)
         return draw_up(self._stage, self._mailed)
 
-    def carry(self, mails: Sequence[bytes]) -> Account:
+    def carry(self, mails: Sequence[Arrival]) -> Account:
         """People's own mail, to which nothing is added and nothing is done."""
         self._narrate("Your mail arrives.")
         self._receive_all(mails)
@@ -61,7 +63,7 @@ class Show:
     def _fail_in_the_desk(self, mail: bytes) -> None:
         self._narrate("Another arrives, and the desk fails after writing its rows.")
         self._stage.desk.failure = DeskOutage("staged by the demo")
-        self._receive_all([mail])
+        self._receive_all([Arrival(mail)])
         self._narrate(f"The failure rolled the desk back. The clock skips {FIRST_RETRY.seconds} s to the retry.")
         self._work(FIRST_RETRY.total_seconds())
 
@@ -100,12 +102,13 @@ class Show:
         self._push()
         self._narrate("The desk refuses one. It waits as a dead letter, for you to retry it in the console.")
         self._stage.desk.failure = DeadLetter("No queue takes wholesale orders (staged by the demo)")
-        self._receive_all([letter(REFUSED, "What would 200 desk lamps cost, delivered in May?")])
+        self._receive_all([Arrival(letter(REFUSED, "What would 200 desk lamps cost, delivered in May?"))])
 
-    def _receive_all(self, mails: Sequence[bytes]) -> None:
+    def _receive_all(self, mails: Sequence[Arrival]) -> None:
         for start in range(0, len(mails), BURST):
             for position, mail in enumerate(burst := mails[start : start + BURST], 1):
-                self._receive(mail, push=position == len(burst))  # Gmail pushes once a second at most.
+                labels = [label for label, flag in FLAGS.items() if flag in mail.flags] or ["INBOX"]
+                self._receive(mail.data, labels=labels, push=position == len(burst))  # Gmail pushes once a second.
             self._push()
 
     def _receive(self, mail: bytes, *, ticket: int | None = None, **how: Any) -> None:

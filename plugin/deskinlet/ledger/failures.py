@@ -17,9 +17,10 @@ _FRAME = re.compile(r'^ +File "(.*)", line \d+, in (.*)', re.MULTILINE)
 _PARTICULARS = re.compile(r"(?<!\S)(?!(?<=HTTP )\d{3}\b|(?<=status )\d{3}\b)(?=\S*?[\d@/])\S++")
 _QUOTED = re.compile(r"""(?<!\w)b?(['"“‘«])(.*?)(?:(?:\1|[”’»])(?!\w)|$)""")
 # So does what an error quotes, unless that is a name in the host's code or schema.
-_NAME = re.compile(r"[A-Za-z_][A-Za-z_.-]*")
+_NAME = re.compile(r"[A-Za-z_][A-Za-z_.-]*+(?: [A-Za-z]++)?|[a-z_.]++\d\d?[a-z_.]*+")
 _ERRORS_ABOUT_NAMES = ("KeyError", "AttributeError", "NameError", "TypeError", "ImportError", "ModuleNotFoundError")
 _BEFORE_A_NAME = re.compile(r"(?:attribute|column|constraint|field|header|key|keyword|relation|table):? $", re.I)
+_BARE_COLUMN = re.compile(r"\bcolumn:? (\w++\.\w++)")
 _MYSQL_MESSAGE = re.compile(r"""\(\d+, (['"])(.*)\1\)""")
 
 
@@ -46,7 +47,7 @@ class Failure:
     def cause(self) -> str:
         """Equal for failures in the same functions and for the same reason. Lines move, so they do not count."""
         kind, _, message = self.headline.partition("\n")[0].partition(": ")
-        return short_hash(f"{self._frames()} {kind} {_in_general(kind, _without(self.mail_texts, message))}")
+        return short_hash(f"{self._frames()} {kind} {_in_general(kind, message, self.mail_texts)}")
 
     @property
     def where(self) -> str | None:
@@ -76,13 +77,15 @@ def _without(texts: Collection[str], message: str) -> str:
     return message
 
 
-def _in_general(kind: str, message: str) -> str:
+def _in_general(kind: str, message: str, mail_texts: Collection[str]) -> str:
     """An error's message without what is particular to one mail."""
 
-    def unless_a_name(quoted: re.Match[str]) -> str:
+    def is_name(quoted: re.Match[str]) -> bool:
         expected = kind in _ERRORS_ABOUT_NAMES or _BEFORE_A_NAME.search(quoted.string, 0, quoted.start())
-        return quoted[2] if _NAME.fullmatch(quoted[2]) and (expected or "_" in quoted[2]) else "0"
+        is_mails = " " in quoted[2] and quoted[2] in mail_texts
+        return bool(_NAME.fullmatch(quoted[2]) and (expected or "_" in quoted[2])) and not is_mails
 
-    if wrapped := _MYSQL_MESSAGE.fullmatch(message):
+    if wrapped := _MYSQL_MESSAGE.fullmatch(message := _without(mail_texts, message)):
         message = wrapped[2]
-    return " ".join(_PARTICULARS.sub("", _QUOTED.sub(unless_a_name, message)).split())
+    names = [quoted[2] for quoted in _QUOTED.finditer(message) if is_name(quoted)] + _BARE_COLUMN.findall(message)
+    return " ".join([*_PARTICULARS.sub("", _QUOTED.sub("0", message)).split(), *names])

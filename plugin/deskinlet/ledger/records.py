@@ -99,6 +99,7 @@ class Filter:
     source_ids: list[int] | None = None
     tenant: str | None = None
     author: str | None = None
+    sender: str | None = None
     message_id: str | None = None
     conversation: str | None = None
     subject: str | None = None
@@ -111,7 +112,7 @@ class Filter:
     @property
     def is_narrow(self) -> bool:
         """Whether one index finds all the matches at once. The others are then hidden from the planner."""
-        return bool(self.words or self.author or self.message_id or self.conversation)
+        return bool(self.words or self.author or self.sender or self.message_id or self.conversation)
 
     @property
     def is_rare(self) -> bool:
@@ -239,6 +240,8 @@ def _conditions(wanted: Filter) -> list[Any]:
         conditions.append(of_tenant(source_id, wanted.tenant))
     if wanted.author:
         conditions.append(written_by(wanted.author))
+    if wanted.sender:
+        conditions.append(DeliveryRow.reply_address == stored_address(wanted.sender))
     if wanted.message_id:
         conditions.append(DeliveryRow.message_hash == short_hash(f"<{wanted.message_id.strip('<> ')}>"))
     if wanted.conversation:

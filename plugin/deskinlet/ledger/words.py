@@ -2,6 +2,7 @@
 
 import re
 import unicodedata
+from contextlib import suppress
 from itertools import islice, pairwise
 
 from deskinlet.text import base_address
@@ -27,7 +28,7 @@ _PLAIN = str.maketrans(dict(zip("øłđðħı’", "olddhi'", strict=True)) | {"
 def of_mail(subject: str | None, *people: str | None) -> list[str]:
     """`people` are names and addresses. A word that begins another is left out, since that one answers for it."""
     words = {*_of_text(subject or "", WORDS_A_SUBJECT)}
-    for text in set(filter(None, people)):
+    for text in {form for each in people if each for form in (each, _as_people_spell_it(each))}:
         words.update(_of_text(text, WORDS_A_NAME))
     return [word for word, following in pairwise([*sorted(words), ""]) if not following.startswith(word)]
 
@@ -36,6 +37,13 @@ def of_search(typed: str) -> list[str]:
     """The longest first, as they tend to be the rarest."""
     words = {word[:LONGEST_WORD] for word in _WORD.findall(_LINK.sub(r" \1 ", _folded(typed)))}
     return sorted(words, key=lambda word: (-len(word), word))[:WORDS_A_SEARCH]
+
+
+def _as_people_spell_it(address: str) -> str:
+    local, _, domain = address.rpartition("@")
+    with suppress(UnicodeError):
+        return f"{local}@{domain.encode().decode('idna')}" if "xn--" in domain else address
+    return address
 
 
 def _of_text(text: str, limit: int) -> list[str]:

@@ -52,6 +52,7 @@ class Deliveries:
         source: str | None = None,
         tenant: str | None = None,
         author: str | None = None,
+        sender: str | None = None,
         message_id: str | None = None,
         conversation: str | None = None,
         subject: str | None = None,
@@ -64,8 +65,9 @@ class Deliveries:
     ) -> builtins.list[Delivery]:
         """The newest first. Every filter but `tenant` and `reason` takes any letter case; `subject` matches words.
 
-        Each of the `words` must begin a word of the subject, or of the sender's name or address. `cause` is the id of
-        one of the `causes`. `own=False` leaves out the suppressed copies of our own mail.
+        Each of the `words` must begin a word of the subject, or of the sender's name or address. `author` matches From
+        or Reply-To, and `sender` only where an answer would go. `cause` is the id of one of the `causes`. `own=False`
+        leaves out the suppressed copies of our own mail.
         """
         if state and state.lower() not in STATES:
             raise DeskinletError(f"There is no such state. The states are {', '.join(STATES)}.")
@@ -76,6 +78,7 @@ class Deliveries:
             source_ids=self._source_ids(source),
             tenant=tenant if self._tenant is None else self._tenant,
             author=None if author is None else _address(author),
+            sender=None if sender is None else _address(sender),
             message_id=message_id,
             conversation=conversation,
             subject=subject,

@@ -45,10 +45,6 @@ class SavedMail:
     maildir_flags: str = ""
 
 
-def read_mails(paths: Iterable[str | os.PathLike[str]], refuse: Callable[[str], None]) -> Iterator[bytes]:
-    return (mail.data for mail in find_mails(paths, refuse))
-
-
 def find_mails(paths: Iterable[str | os.PathLike[str]], refuse: Callable[[str], None]) -> Iterator[SavedMail]:
     """Every mail under the paths. What cannot be read is told to `refuse`, and stops nothing else."""
     for path in map(Path, paths):

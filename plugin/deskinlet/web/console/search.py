@@ -67,7 +67,7 @@ def _find(
         limit=limit,
     )
     if like and "sender_of" in asked:
-        return listed(author=like.sender.address) if like.sender and like.sender.address else []
+        return listed(sender=like.sender.address) if like.sender and like.sender.address else []
     if like:
         found = listed(conversation=like.conversation_id) if like.conversation_id else []
         return [each for each in found if each.conversation_id == like.conversation_id]
