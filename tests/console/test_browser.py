@@ -195,3 +195,16 @@ def test_filtered_sources_come_into_view_on_a_phone(rig, console, page):
     page.keyboard.press("Enter")
     expect(page.get_by_text("Sources that match")).to_be_visible()
     expect(page.get_by_role("link", name="source-59")).to_be_in_viewport()
+
+
+def test_the_preview_shows_that_it_has_the_keyboards_focus(rig, console, page):
+    [key] = rig.accept(letter())
+    page.goto(f"{console}/messages/{key}")
+    body = page.frame_locator("iframe").locator("body")
+
+    for _ in range(20):
+        if page.evaluate("document.activeElement.tagName") == "IFRAME":
+            break
+        page.keyboard.press("Tab")
+
+    expect(body).to_have_css("outline-style", "solid")

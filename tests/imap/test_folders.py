@@ -88,9 +88,9 @@ def test_connecting_again_keeps_the_choice_of_folders_until_all_are_asked_for(ri
     server, account = unconnected.proxy, unconnected.account
     login = ("--imap", f"{server.host}:{server.port}", "--user", account.user, "--ca-file", server.ca_file)
     for options, read in (((), ["INBOX"]), (("--all-folders",), ["INBOX", "Private"])):
-        rig.cli("mailbox", "connect", SUPPORT, *login, *options, input=account.password)
+        said = rig.cli("mailbox", "connect", SUPPORT, *login, *options, input=account.password).stderr
         poll(rig)
-        assert desk.subjects() == read
+        assert (desk.subjects(), "folders are chosen by --" in said) == (read, not options)
 
 
 @pytest.mark.parametrize("option", ["folders", "skip_folders"])

@@ -101,11 +101,16 @@ def test_a_right_label_holds_where_its_text_happens_to_be_valid_utf8(text, label
     assert read(f"Subject: {word(data, label)}\n\n").subject == text_of(data, label) == text
 
 
+@pytest.mark.parametrize("text", ["Здравствуйте, мой заказ не пришёл.", "注文について", "Grüße"])
+def test_a_stray_byte_costs_utf8_only_that_byte(text):
+    assert text_of(text.encode() + b"\n\xa9 2026", "UTF-8") == f"{text}\n\ufffd 2026"
+
+
 def test_every_rightly_labelled_sample_is_read_and_most_others():
     samples = json.loads((REPORTED / "charsets.json").read_bytes())
     wrong = [each for each in samples if each["contains"] not in text_of(b64decode(each["base64"]), each["label"])]
-    assert (len(samples), len(wrong)) == (214, 18)
-    assert {each["kind"] for each in wrong} == {"utf-8 stray byte", "utf-8 as legacy short"}
+    assert (len(samples), len(wrong)) == (214, 1)
+    assert {each["kind"] for each in wrong} == {"utf-8 as legacy short"}
 
 
 @pytest.mark.parametrize(

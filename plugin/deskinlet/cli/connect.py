@@ -1,5 +1,6 @@
 """`deskinlet mailbox connect`."""
 
+import shlex
 from functools import partial
 from pathlib import Path
 from typing import Any, TextIO
@@ -11,6 +12,7 @@ from deskinlet.cli.context import ours_option, with_inlet
 from deskinlet.cli.output import json_option, report, say
 from deskinlet.inlet import Inlet
 from deskinlet.operations.status import Mailbox
+from deskinlet.text import printable
 
 # The options of each transport, the one that chooses it first.
 OPTIONS = {
@@ -68,6 +70,8 @@ def connect(inlet: Inlet, address: str, no_browser: bool, as_json: bool, **optio
         callback_url, state = ask_consent(begin, browser=not no_browser)
         connected = mailboxes.connect(callback_url=callback_url, state=state)
     _report(connected, as_json)
+    if kind == "imap" and (choice := mailboxes.folder_options(address)):
+        say(f"Its folders are chosen by {printable(shlex.join(choice))}. --all-folders undoes that.", err=True)
 
 
 def _refuse_other_transports(kind: str, options: dict[str, Any]) -> None:

@@ -7,10 +7,11 @@ from pathlib import Path
 from typing import Any
 from urllib.parse import quote
 
-from peewee import SqliteDatabase, Table, fn
+from peewee import SQL, SqliteDatabase, Table, fn
 
 from deskinlet_hostapi import InboundMessage, Placement, Stored, hookimpl
 
+EVERY_COLUMN = SQL("*")  # peewee 3 selects none by default.
 SCHEMA = """
 CREATE TABLE ticket (id INTEGER PRIMARY KEY AUTOINCREMENT, title TEXT, customer TEXT);
 CREATE TABLE entry (
@@ -59,7 +60,7 @@ class SampleDesk:
     @hookimpl
     def store_conversation(self, message: InboundMessage, placement: Placement) -> Stored:
         column = self._entries.c
-        if known := next(iter(self._entries.select().where(column.mail_key == message.key)), None):
+        if known := next(iter(self._entries.select(EVERY_COLUMN).where(column.mail_key == message.key)), None):
             self._entries.update({column.deliveries: column.deliveries + 1}).where(column.id == known["id"]).execute()
             return Stored(str(known["ticket"]), entry_id=str(known["id"]))
         found = self.ticket(int(placement.conversation_id or 0))
@@ -92,7 +93,7 @@ class SampleDesk:
         _insert(self._entries, ticket=ticket, at=at.isoformat(), kind=AGENT, name="Agent", address=address, text=text)
 
     def ticket(self, number: int) -> Row | None:
-        return next(iter(self._tickets.select().where(self._tickets.c.id == number)), None)
+        return next(iter(self._tickets.select(EVERY_COLUMN).where(self._tickets.c.id == number)), None)
 
     def inbox(self, start: int = 0, limit: int | None = None) -> list[Row]:
         """Each ticket with its first entry and its count of entries, the oldest first."""
@@ -105,15 +106,15 @@ class SampleDesk:
 
     def entries(self, ticket: int) -> list[Row]:
         entry, file = self._entries.c, self._files.c
-        rows = self._entries.select().where(entry.ticket == ticket).order_by(entry.id)
+        rows = self._entries.select(EVERY_COLUMN).where(entry.ticket == ticket).order_by(entry.id)
         files = self._files.select(file.key, file.name)
         return [{**row, "files": list(files.where(file.entry == row["id"]))} for row in rows]
 
     def file(self, key: str) -> Row | None:
-        return next(iter(self._files.select().where(self._files.c.key == key)), None)
+        return next(iter(self._files.select(EVERY_COLUMN).where(self._files.c.key == key)), None)
 
     def handovers(self) -> list[Handover]:
-        rows = self._entries.select().where(self._entries.c.kind != AGENT)
+        rows = self._entries.select(EVERY_COLUMN).where(self._entries.c.kind != AGENT)
         return [
             Handover(row["gmail_id"], row["digest"], row["ticket"]) for row in rows for _ in range(row["deliveries"])
         ]

@@ -59,9 +59,18 @@ def codec_for(data: bytes, label: str) -> str:
 
 def _by_label(data: bytes, label: str) -> str | None:
     """Programs put their default label on anything, so UTF-8 may bear a legacy label, and any charset UTF-8's."""
-    if (codec := _proven(data, label)) or not _is_legacy(data, label):
+    if codec := _proven(data, label):
         return codec
+    if not _is_legacy(data, label):
+        return "utf-8" if label.lower() == "utf-8" and _is_mostly_utf8(data) else None
     return "utf-8" if _proven(data, "utf-8") and _is_mojibake(data, _codec(label)) else _codec(label)
+
+
+def _is_mostly_utf8(data: bytes) -> bool:
+    """A gateway's footer adds a stray byte, which must not cost the rest its letters."""
+    texts = (block.decode(errors="replace") for block in blocks(data) if not block.isascii())
+    margins = [len(text) - len(text.encode("ascii", "ignore")) - 2 * text.count("\ufffd") for text in texts]
+    return bool(margins) and sum(margins) >= 0
 
 
 def _is_mojibake(utf8: bytes, codec: str) -> bool:

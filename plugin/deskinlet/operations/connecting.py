@@ -137,6 +137,11 @@ class Connecting:
         options = ["--microsoft", "--directory", directory := directory.strip()]
         return self._connect(self._intent("microsoft", address, tenant, since, ours, options), {"directory": directory})
 
+    def folder_options(self, address: str) -> list[str]:
+        """The choice of folders that is in force, as `mailbox connect` takes it."""
+        options = ("--folder", "--skip-folder")
+        return [word for option in options for name in self._earlier(address, option) for word in (option, name)]
+
     def _connect(self, intent: Intent, credentials: Credentials) -> Mailbox:
         return self._show(self._connector.connect(intent, credentials))
 
