@@ -163,9 +163,9 @@ class DovecotAccount(Account):
         name = "" if folder == "INBOX" else "." + imap_utf7.encode(folder).decode().replace("/", ".")
         return self.home / root / name
 
-    def new_uidvalidity(self, folder="INBOX"):
+    def new_uidvalidity(self, folder="INBOX", value=None):
         """The UIDs stay."""
-        value = str(self.uidvalidity(folder) + 1000)
+        value = str(value or self.uidvalidity(folder) + 1000)
         self.server.doveadm("mailbox", "update", "-u", self.user, "--uid-validity", value, folder)
 
     def renumber(self, folder="INBOX"):

@@ -174,3 +174,11 @@ def test_imapclient_is_loaded_only_when_it_is_used():
     code = "import sys, deskinlet.cli.connect, deskinlet.inlet; sys.exit('imapclient' in sys.modules)"
 
     assert subprocess.run([sys.executable, "-c", code]).returncode == 0
+
+
+@pytest.mark.parametrize("field", ["user", "password"])
+def test_a_login_cannot_carry_a_second_command(unconnected, field):
+    with pytest.raises(DeskinletError, match="each one line"):
+        unconnected.connect(**{field: "x\r\nA NOOP"})
+
+    assert unconnected.proxy.connections == 0

@@ -4,8 +4,9 @@ from datetime import timedelta
 
 import pytest
 
+from deskinlet import DeskinletError
 from tests.imap.mails import alarm, delivered, poll
-from tests.letters import SUPPORT, letter
+from tests.letters import CUSTOMER, SUPPORT, letter
 from tests.mailboxes.boxes import BOXES
 
 MINUTE = timedelta(minutes=1)
@@ -78,3 +79,51 @@ def test_a_mailbox_that_moves_and_comes_back_keeps_its_conversations_and_doubles
         (first.kind, SUPPORT)
     ]
     assert rig.problems() == []
+
+
+def test_a_message_id_adopts_the_mail_that_came_and_not_one_in_sent(rig, desk, box):
+    box.send(letter(author=SUPPORT, to=CUSTOMER, id="reused"))
+    rig.clock.advance(1)
+    box.receive(delivered(id="reused"))
+
+    rig.deliveries.adopt(SUPPORT, ["<reused@example.org>"])
+    poll(rig)
+
+    assert (desk.subjects(), len(rig.states())) == ([], 2)
+
+
+def test_another_account_with_the_same_uidvalidity_is_read_from_its_beginning(rig, desk, box, request):
+    box.receive(letter("At the old server"))
+    poll(rig)
+    moved = BOXES["dovecot"](request)
+    moved.receive(letter("At the new one"))
+    moved.account.new_uidvalidity(value=box.account.uidvalidity())
+
+    moved.connect()
+    poll(rig)
+
+    assert desk.subjects() == ["At the old server", "At the new one"]
+
+
+def test_mail_that_the_old_transport_could_not_fetch_comes_through_the_new_one(rig, desk, unconnected, request):
+    old, mail = BOXES["gmail"](request), delivered()
+    old.connect()
+    rig.clock.advance(5)
+    old.spoil(old.receive(mail))
+    unconnected.receive(mail)
+    for _ in range(2):
+        rig.work(hours=1)
+
+    unconnected.connect()
+    poll(rig)
+
+    assert desk.subjects() == ["Help"]
+
+
+def test_a_tenant_cannot_replace_anothers_mailbox_by_a_server_of_its_own(rig, unconnected):
+    rig.connect(tenant="acme")
+
+    with pytest.raises(DeskinletError, match="another tenant"):
+        unconnected.connect(tenant="other")
+
+    assert [(each.tenant, each.state) for each in rig.mailboxes.list()] == [("acme", "active")]

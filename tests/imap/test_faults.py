@@ -1,5 +1,8 @@
 """Servers that are busy, slow or wrong."""
 
+import sys
+from contextlib import suppress
+
 import pytest
 
 from tests.imap.mails import alarm, delivered, poll
@@ -143,3 +146,15 @@ def test_a_poll_uses_one_connection_and_closes_it(rig, box):
 
     wait_until(lambda: box.proxy.open_connections == 0)
     assert (box.proxy.connections - before, rig.states()) == (1, ["stored"] * 2)
+
+
+def test_a_mail_whose_fetch_kills_workers_takes_none_of_its_batch_along(rig, box, monkeypatch):
+    monkeypatch.setattr("deskinlet.transports.imap.reader.is_stand_in", lambda data: b"Fatal" in data and sys.exit())
+    for subject in ("Fatal", "Sound"):
+        box.receive(letter(subject))
+
+    for _ in range(7):
+        with suppress(SystemExit):
+            rig.work(minutes=3)
+
+    assert sorted(rig.states()) == ["dead", "stored"]

@@ -148,12 +148,13 @@ def test_what_the_desk_wrote_counts_as_sent_wherever_it_is_filed_unless_it_may_n
     box.receive(letter("Filed question", author=SUPPORT, to="supplier@example.net"), "archive")
     box.receive(letter("Filed draft", **answer), "archive", flags=[DRAFT])
     box.receive(letter("Discarded draft", **answer), "trash")
-    box.receive(delivered("Misfiled", author="stranger@example.net"), box.account.sent)
+    box.receive(delivered("Misfiled", author="stranger@example.net", Cc=CUSTOMER), box.account.sent)
+    box.receive(delivered("Forged", author=SUPPORT, to="stranger@example.net"), "archive")
     poll(rig)
 
-    stored = dict.fromkeys(["Help", "Filed answer", "Misfiled"], "stored")
+    stored = dict.fromkeys(["Help", "Filed answer", "Misfiled", "Forged"], "stored")
     assert outcomes(rig) == {**stored, "Filed question": "own-message"}
-    assert desk.conversations() == [["Help", "Filed answer"], ["Misfiled"]]
+    assert desk.conversations() == [["Help", "Filed answer"], ["Misfiled"], ["Forged"]]
 
 
 CHANGES = {
@@ -280,3 +281,55 @@ def test_a_backlog_of_many_pages_keeps_each_answer_behind_its_question(
     conversations = [[f"Q{n}", f"Re: Q{n}"][: 1 + (n % 3 == 2)] for n in range(15)]
     assert desk.conversations() == conversations
     assert desk.subjects() == [subject for each in conversations for subject in each]
+
+
+def test_a_rebaseline_does_not_read_a_skipped_folder_under_its_new_name_either(rig, desk, unconnected):
+    unconnected.account.create_folder("Private")
+    unconnected.connect(skip_folders=["Private"])
+    rig.clock.advance(5)
+    fill(unconnected, "Private")
+    rig.mailboxes.begin_rebaseline(SUPPORT)
+
+    unconnected.account.rename_folder("Private", "Staff")
+    poll(rig)
+
+    assert (rig.states(), "'Private'" in rig.mailboxes.get(SUPPORT).error) == ([], True)
+
+
+def test_a_copy_in_trash_does_not_make_spam_of_the_mail_in_the_inbox(rig, box):
+    box.account.copy(box.receive(alarm()), box.account.trash)
+
+    poll(rig)
+
+    assert rig.states() == ["stored"]
+
+
+def test_a_folder_that_is_renumbered_between_two_pages_of_a_backfill_is_listed_anew(
+    rig, desk, unconnected, monkeypatch
+):
+    monkeypatch.setattr("deskinlet.transports.imap.reader.PAGE_SIZE", 2)
+    box = unconnected
+    box.delete(box.receive(alarm("Leaves a gap")))
+    for subject in "ABC":
+        box.receive(alarm(subject), at=rig.clock.now() - 100 * DAY)
+    box.connect()
+    rig.mailboxes.backfill(SUPPORT, "200 days ago", wait=False)
+    box.proxy.before("HEADER.FIELDS", lambda: box.proxy.before("^LIST", box.account.renumber))
+
+    poll(rig, 2)
+
+    assert sorted(desk.subjects()) == list("ABC")
+
+
+def test_a_folder_that_is_put_back_with_its_uidvalidity_and_fewer_uids_is_listed_anew(rig, desk, box):
+    uidvalidity, mails = box.account.uidvalidity(), [box.receive(alarm(subject)) for subject in "AB"]
+    poll(rig)
+    for mail in mails:
+        box.delete(mail)
+    box.account.renumber()
+    box.account.new_uidvalidity(value=uidvalidity)
+
+    box.receive(alarm("C"))
+    poll(rig)
+
+    assert desk.subjects() == list("ABC")

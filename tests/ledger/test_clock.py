@@ -6,6 +6,7 @@ from datetime import UTC, datetime, timedelta
 import pytest
 
 import deskinlet
+from deskinlet.jobs.queue import Job
 from deskinlet.testing import ManualClock
 from deskinlet_hostapi import TryLater
 from tests.letters import SUPPORT, letter
@@ -123,3 +124,15 @@ def test_workers_keep_the_database_servers_time(rig, desk, monkeypatch):
     stored = deskinlet.testing.deliver(inlet, letter())
 
     assert abs(stored.settled_at - datetime.now(UTC)) < timedelta(minutes=1)
+
+
+def test_mail_that_a_slow_clock_only_stored_is_not_purged_early(rig, skewed):
+    rig.work()
+    [key], wrong = rig.accept(letter()), skewed(-YEAR)
+    wrong.deliveries.retry(key)
+    wrong.inlet.jobs.run(Job("deliver", 1))
+    assert rig.states() == ["stored"]
+
+    rig.work_for(2 * 86400, step=86400)
+
+    assert rig.deliveries.get(key).size

@@ -3,6 +3,7 @@
 import logging
 import subprocess
 import sys
+from contextlib import closing
 
 import pytest
 
@@ -274,3 +275,26 @@ def test_msal_is_not_loaded_until_a_token_is_needed():
     code = "import sys, deskinlet.web, deskinlet.transports.microsoft.provider; sys.exit('msal' in sys.modules)"
 
     assert subprocess.run([sys.executable, "-c", code]).returncode == 0
+
+
+def test_a_tenant_cannot_finish_anothers_consent(rig, microsoft):
+    microsoft.mailbox(SUPPORT)
+    theirs, intruder = rig.inlet.for_tenant("acme").mailboxes, rig.inlet.for_tenant("other").mailboxes
+    url, state = theirs.authorization_url(SUPPORT, redirect_uri="https://desk.example.com/back", kind="microsoft")
+
+    with pytest.raises(DeskinletError, match="another mailbox or tenant"):
+        intruder.connect(callback_url=microsoft.consent(url), state=state)
+
+
+def test_a_new_refresh_token_is_not_kept_for_a_mailbox_that_was_disconnected_meanwhile(rig, microsoft, consent):
+    def disconnect(*_):
+        microsoft.on_call = None
+        with closing(rig.twin()) as operator:
+            operator.mailboxes.disconnect(SUPPORT)
+
+    consent()
+    microsoft.on_call = disconnect
+
+    rig.work(hours=2)
+
+    assert (rig.mailboxes.get(SUPPORT).state, rig.mailboxes.reencrypt()) == ("disconnected", 0)

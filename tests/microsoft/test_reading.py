@@ -349,3 +349,54 @@ def test_a_mail_past_the_limit_is_a_dead_letter_at_once(rig, desk, box, monkeypa
     poll(rig)
 
     assert (desk.subjects(), [each.reason for each in rig.deliveries.list(state="dead")]) == (["Small"], ["over-limit"])
+
+
+def poll_at(rig, answer, **settings):
+    """With `answer` in Graph's place."""
+    server = Server(answer)
+    rig.configure(microsoft_api_url=f"http://127.0.0.1:{server.port}", **settings)
+    try:
+        poll(rig, 2)
+    finally:
+        server.stop()
+
+
+def test_a_link_to_more_subscriptions_leads_to_no_other_host(rig, box):
+    def in_conflict(request):
+        asked.append(request)
+        if request.verb == "POST":
+            return Reply(status=409)
+        link = {"@odata.nextLink": f"http://127.0.0.1:{other.port}/more"} if "subscriptions" in request.path else {}
+        return Reply({"value": [], **link})
+
+    asked, called = [], []
+    other = Server(lambda request: called.append(request) or Reply({"value": []}))
+    try:
+        poll_at(rig, in_conflict, microsoft_push_url="https://desk.example.com/microsoft")
+    finally:
+        other.stop()
+
+    assert (called, "/more" in [each.path for each in asked]) == ([], True)
+
+
+def test_no_cookie_is_kept_since_one_connection_serves_every_tenant(rig, box):
+    def with_a_cookie(request):
+        cookies.append(request.headers["Cookie"])
+        return Reply({"value": []}, headers={"Set-Cookie": "session=acme; Path=/"})
+
+    cookies = []
+
+    poll_at(rig, with_a_cookie)
+
+    assert cookies[:2] == [None, None]
+
+
+def test_an_empty_reply_is_not_taken_for_the_mail(rig, box):
+    def without_bytes(request):
+        if request.path.endswith("$value"):
+            return Reply(b"")
+        return Reply({"value": [{"id": "a"}] * request.path.endswith("/messages"), "@odata.deltaLink": request.path})
+
+    poll_at(rig, without_bytes)
+
+    assert [(each.state, each.reason) for each in rig.deliveries.list()] == [("listed", "fetch-failed")]

@@ -2,14 +2,16 @@
 
 import threading
 from base64 import encodebytes
+from contextlib import closing
 
 import pytest
 
 from deskinlet.jobs.queue import Job
 from deskinlet.testing import deliver
-from deskinlet_hostapi import Stored, hookimpl
+from deskinlet_hostapi import DeadLetter, Stored, hookimpl
 from tests.letters import CUSTOMER, SUPPORT, letter
 from tests.marks import on_every_database
+from tests.pipeline.test_delivery import raising
 from tests.rig import ROOT
 
 DATE = "Tue, 01 Dec 2026 10:00:00 +0000"
@@ -158,8 +160,8 @@ def test_copies_that_only_the_host_knows_to_be_bound_for_one_conversation_are_on
     rig.configure()
     for mailbox in (SUPPORT, BILLING):
         rig.connect(mailbox)
-    for mailbox in (SUPPORT, BILLING):
-        deliver(rig.inlet, dated(to=f"{SUPPORT}, {BILLING}"), source=mailbox, kind="gmail")
+    for mailbox, trace in {SUPPORT: b"", BILLING: TRACE}.items():  # Equal bytes would pass for one account's.
+        deliver(rig.inlet, trace + dated(to=f"{SUPPORT}, {BILLING}"), source=mailbox, kind="gmail")
 
     assert (desk.subjects(), rig.states()) == (["Help"], ["stored", "duplicate"])
 
@@ -211,3 +213,48 @@ def test_an_account_connected_under_two_names_gives_one_entry(rig, desk, box, gm
     rig.work(minutes=6)
 
     assert sorted(rig.states()) == ["duplicate", "stored"]
+
+
+@pytest.mark.parametrize("difference", [(b"AAAA", b"AAAB"), (b"a.pdf", b"b.pdf")], ids=["bytes", "name"])
+def test_a_mail_with_another_file_is_another(rig, difference):
+    head = dated().partition(b"Content-Type")[0]
+    mail = head + b"Content-Type: application/pdf; name=a.pdf\nContent-Transfer-Encoding: base64\n\nAAAA\n"
+
+    deliver(rig.inlet, mail)
+
+    assert deliver(rig.inlet, mail.replace(*difference)).state == "stored"
+
+
+# There, the note that the host is being given a mail is committed before the hook runs.
+on_a_ledger_of_its_own = pytest.mark.parametrize("flavour", ["separate"])
+
+
+@on_a_ledger_of_its_own
+def test_a_mail_that_failed_does_not_wait_for_itself(rig, desk):
+    desk.on["store_conversation"] = raising(ValueError())
+    deliver(rig.inlet, dated())
+    desk.on.clear()
+
+    rig.work(10)
+
+    assert rig.states() == ["stored"]
+
+
+@on_a_ledger_of_its_own
+def test_the_copy_of_a_dead_letter_is_delivered(rig, desk):
+    desk.on["store_conversation"] = raising(DeadLetter("refused"))
+    deliver(rig.inlet, dated())
+    desk.on.clear()
+
+    assert deliver(rig.inlet, TRACE + dated()).state == "stored"
+
+
+@on_a_ledger_of_its_own
+def test_a_copy_waits_while_the_host_has_the_first_in_hand(rig, desk):
+    with closing(rig.twin()) as other:
+        desk.on["store_conversation"] = lambda *_: deliver(other.inlet, TRACE + dated(), source="north")
+        deliver(rig.inlet, dated())
+
+    rig.work(2)
+
+    assert (desk.subjects(), rig.states()) == (["Help"], ["stored", "duplicate"])

@@ -263,3 +263,17 @@ def test_an_import_is_dated_by_received_then_by_the_separator_then_by_date(rig, 
         **dict.fromkeys(["Placeholder", "Bare", "Date"], by_date),
         **dict.fromkeys(["Date ahead", "No clock", "Nonsense"], now),
     }
+
+
+def test_mail_that_leaves_spam_while_a_worker_has_it_in_hand_is_delivered(rig, desk, tmp_path):
+    def import_from_the_inbox(_):
+        rig.accept(mail)
+
+    mail, desk.on["on_raw_message"] = letter(), import_from_the_inbox
+    (junk := tmp_path / "Junk" / "cur").mkdir(parents=True)
+    (junk / "1:2,").write_bytes(mail)
+
+    rig.inlet.ingest(junk.parent, source="files")
+    rig.work()
+
+    assert rig.states() == ["stored"]

@@ -122,8 +122,9 @@ def test_an_internal_newsletter_links_nobody(rig, desk, people, box, arrive):
         ({"author": AGENT, "to": None, "Cc": SUPPORT}, AGENT),
         ({"author": BILLING, "to": BILLING}, BILLING),
         ({"author": "news@example.com", "to": BILLING, "Reply_To": BILLING}, BILLING),
+        ({"author": AGENT, "Cc": f"{CUSTOMER}, {STRANGER}"}, AGENT),
     ],
-    ids=["an Agent's", "an Agent's in Bcc", "an alias's in Bcc", "a mailer's in Bcc"],
+    ids=["an Agent's", "an Agent's in Bcc", "an alias's in Bcc", "a mailer's in Bcc", "an Agent's to customers"],
 )
 def test_employees_who_answer_a_newsletter_are_not_taken_for_agents_who_answer_its_author(rig, desk, news, answer_to):
     rig.inlet.branches.add("north", ours=[SUPPORT])
@@ -163,12 +164,13 @@ def test_a_forged_from_that_gmail_calls_sent_is_no_agents_answer(rig, desk, peop
         ("example.com", "example-com.20230601.gappssmtp.com", CUSTOMER),
         ("example.com", "example-net.20230601.gappssmtp.com", "help@example.com"),
         ("example.net", "example.net", "help@example.net"),
+        ("gmail.com", "gmail.com", "help@gmail.com"),
     ],
 )
 def test_a_group_is_ours_on_any_domain_of_ours_and_under_googles_default_signature(
     rig, desk, arrive, domain, signer, author
 ):
-    rig.inlet.sources.ours(SUPPORT, ["help@second.example"])
+    rig.inlet.sources.ours(SUPPORT, ["help@second.example", "help@gmail.com"])
     verdicts = b"dkim=pass header.i=@example.com; dmarc=pass header.from=example.com"
     mail = through_our_group("Question", CUSTOMER).replace(verdicts, f"dkim=pass header.i=@{signer}".encode())
 
@@ -221,3 +223,23 @@ def test_a_large_tenant_is_not_read_for_each_mail_yet_changes_reach_it(rig, desk
 
     rig.inlet.sources.ours("first", [AGENT])
     assert is_desk("first", AGENT) and is_desk("new", AGENT)
+
+
+def test_others_at_an_imap_mailboxs_domain_are_not_staff(rig, desk):
+    mailbox = {"source": "shop@hosting.example", "kind": "imap"}
+
+    deliver(rig.inlet, letter("Question", to=mailbox["source"], id="question"), **mailbox)
+    deliver(rig.inlet, letter("Intruder", author="other@hosting.example", to=CUSTOMER, cites=["question"]), **mailbox)
+
+    assert desk.conversations() == [["Question"], ["Intruder"]]
+
+
+@pytest.mark.parametrize("known_as", [{"recipient": BILLING}, {"source": BILLING}], ids=str)
+def test_a_recipient_or_a_sources_name_is_a_desk_address_in_its_own_tenant_only(rig, desk, known_as):
+    rig.inlet.accept(letter(), tenant="acme", **known_as)
+
+    for tenant in ("acme", "globex"):
+        name = f"help@{tenant}.example"
+        deliver(rig.inlet, letter(to=name, Cc=BILLING), source=name, tenant=tenant, kind="gmail")
+
+    assert [BILLING in each.desk_addresses for each in desk.messages if each.cc] == [True, False]

@@ -92,15 +92,30 @@ def test_a_source_whose_mail_fails_holds_up_an_answer_at_another_for_15_minutes_
     assert desk.subjects() == ["0-1"]
 
 
+def test_an_answer_waits_out_an_outage_at_its_parents_source(rig, desk):
+    desk.on["store_conversation"] = raising(OSError(), ["0-0", "1-0"])
+    for mail, branch in ((part(0, 0), "north"), (part(1, 0), "north"), (part(0, 1), "south")):
+        come_by_branch(rig, mail, branch)
+    rig.work()
+    rig.work_for(20 * 60, step=300)
+    desk.on.clear()
+
+    rig.work_for(20 * 60, step=300)
+
+    assert sorted(desk.conversations()) == [["0-0", "0-1"], ["1-0"]]
+
+
 def test_answers_at_several_sources_that_give_up_on_their_parent_keep_their_own_order(rig, desk):
+    come_by_branch(rig, letter("So that this source has its turn first"), "west")
+    rig.work()
     desk.on["store_conversation"] = lambda message, _: 1 / (message.subject != "0-0")
     for number, branch in enumerate(["north", "south", "west"]):
         come_by_branch(rig, part(0, number), branch)
-    rig.work()
+        rig.work()
 
     rig.work_for(15 * 60, step=15)
 
-    assert desk.conversations() == [["0-1", "0-2"]]
+    assert desk.conversations()[1:] == [["0-1", "0-2"]]
 
 
 def test_a_host_that_stumbles_as_it_comes_back_splits_no_thread(rig, desk):

@@ -3,8 +3,8 @@
 import pytest
 
 from deskinlet.testing import deliver
-from deskinlet_hostapi import Placement
-from tests.letters import CUSTOMER, SUPPORT, letter
+from deskinlet_hostapi import Placement, hookimpl
+from tests.letters import CUSTOMER, SUPPORT, checked_by_gmail, letter
 from tests.marks import on_every_host
 from tests.pipeline.conftest import answer_from_gmail
 from tests.rig import ROOT
@@ -78,13 +78,26 @@ def test_without_customer_of_all_that_joins_is_private_and_doctor_says_so(rig, d
         ({}, {"author": SUPPLIER}, False),
         ({"to": "other@example.net", "Cc": f"{SUPPORT}, {COLLEAGUE}"}, {}, False),
         ({"author": AGENT, "Cc": f"{CUSTOMER}, {COLLEAGUE}"}, {}, False),
+        ({}, {"author": SUPPORT}, False),
+        ({"Reply_To": SUPPLIER}, {"author": CUSTOMER}, False),
+        ({}, {"cites": ["question", "unseen"]}, False),
     ],
-    ids=["alone", "adds a desk address", "adds somebody", "no recipient", "desk in Cc", "announcement"],
+    ids=[
+        "alone",
+        "adds a desk address",
+        "adds somebody",
+        "no recipient",
+        "desk in Cc",
+        "announcement",
+        "from the desk",
+        "the same form for somebody else",
+        "no direct answer",
+    ],
 )
 def test_a_colleague_in_cc_who_answers_the_desk_alone_joins_as_an_aside(desk, arrive, question, answer, joins):
     arrive(letter("Question", id="question", **{"Cc": COLLEAGUE, **question}))
 
-    arrive(letter("Between us", cites=["question"], **{"author": COLLEAGUE, **answer}))
+    arrive(letter("Between us", **{"author": COLLEAGUE, "cites": ["question"], **answer}))
 
     assert (len(desk.conversations()), privacy(desk)[-1]) == ((1, "aside") if joins else (2, None))
 
@@ -196,3 +209,90 @@ def test_a_number_finds_its_conversation_and_our_own_mail_stays_out_of_the_plain
     assert [
         "Ours" in rig.cli("deliveries", "list", *options).stdout for options in ([], ["--own"], ["--subject", "ours"])
     ] == [False, True, True]
+
+
+@pytest.mark.usefixtures("people")
+@pytest.mark.parametrize("forged", [0, 1])
+@pytest.mark.parametrize(
+    "pair",
+    [({"id": "question", "Cc": COLLEAGUE}, {"author": COLLEAGUE, "cites": ["question"]}), ({"cites": ["unseen"]},) * 2],
+    ids=["an aside", "two answers to one id"],
+)
+def test_a_from_that_fails_dmarc_links_nothing(desk, arrive, pair, forged):
+    mails = [letter(**fields) for fields in pair]
+    mails[forged] = checked_by_gmail(mails[forged], "dmarc=fail")
+
+    arrive(*mails)
+
+    assert len(desk.conversations()) == 2
+
+
+@pytest.mark.usefixtures("people")
+def test_an_aside_joins_only_a_mail_that_was_stored(rig, desk, arrive, ticket):
+    token = rig.inlet.reply_headers(ticket)["X-Deskinlet-Token"]
+    arrive(letter("Ours", author=AGENT, Cc=SUPPLIER, id="ours", X_Deskinlet_Token=token))
+
+    arrive(letter("Answer", author=SUPPLIER, cites=["ours"]))
+
+    assert desk.conversations() == [["Question"], ["Answer"]]
+
+
+@pytest.mark.usefixtures("people")
+def test_an_agent_who_cites_the_customer_and_writes_to_somebody_else_does_not_join(desk, arrive, ticket):
+    arrive(letter("Reused", author=AGENT, to=SUPPLIER, Cc=SUPPORT, cites=["question"]))
+
+    assert desk.conversations() == [["Question"], ["Reused"]]
+
+
+def test_without_customer_of_a_strangers_reply_to_draws_no_agents_answer(desk, arrive):
+    arrive(letter("Bait", author=SUPPLIER, Reply_To=CUSTOMER, id="question"))
+
+    arrive(letter("Answer", author=AGENT, to=CUSTOMER, Cc=SUPPORT, cites=["question"]))
+
+    assert desk.conversations() == [["Bait"], ["Answer"]]
+
+
+def test_customer_of_is_asked_for_the_mails_own_tenant(rig):
+    class Customers:
+        @hookimpl
+        def customer_of(self, tenant):
+            return [CUSTOMER if tenant == "acme" else SUPPLIER]
+
+    rig.plugins.append(Customers())
+    rig.configure()
+    token = rig.inlet.reply_headers("1", tenant="acme")["Message-ID"]
+
+    assert deliver(rig.inlet, letter(author=SUPPLIER, In_Reply_To=token), tenant="acme").private == "aside"
+
+
+@pytest.mark.usefixtures("people")
+def test_what_a_contact_form_adds_to_a_conversation_is_no_agents_answer(rig, desk, box, ticket):
+    desk.on["store_sent"] = lambda *_: False
+    token = rig.inlet.reply_headers(ticket)["Message-ID"]
+
+    box.send(letter("More", author=SUPPORT, Reply_To=CUSTOMER, In_Reply_To=token), to_self=True)
+    rig.work()
+
+    assert desk.conversations() == [["Question", "More"]]
+
+
+@pytest.mark.usefixtures("people")
+def test_a_draft_is_no_agents_answer_though_it_lies_in_sent(rig, desk, tmp_path):
+    deliver(rig.inlet, letter("Question", id="question"), source="archive")
+    draft = letter("Unfinished", author=SUPPORT, to=CUSTOMER, cites=["question"])
+    (tmp_path / "draft.eml").write_bytes(b"X-Gmail-Labels: Sent,Drafts\n" + draft)
+
+    rig.inlet.ingest(tmp_path / "draft.eml", source="archive")
+
+    assert desk.subjects() == ["Question"]
+
+
+@pytest.mark.parametrize(
+    "fields",
+    [{"author": SUPPORT}, {"author": None}, {"id": "unseen"}, {"In_Reply_To": "<dk1.forged@example.com>"}],
+    ids=["from the desk", "from nobody", "citing their own id", "citing a token that does not hold"],
+)
+def test_equal_participants_do_not_join_two_such_answers(desk, arrive, fields):
+    arrive(*(letter(subject, cites=["unseen"], **fields) for subject in ("One", "Two")))
+
+    assert desk.conversations() == [["One"], ["Two"]]

@@ -283,8 +283,12 @@ def test_a_mail_that_the_host_splits_off_takes_along_only_its_own_people_at_its_
     arrive(letter("New topic", author=COLLEAGUE, Cc=STRANGER, **token), letter("Customer", **token))
     arrive(letter("Author", author=COLLEAGUE, **token), letter("In Cc", author=STRANGER, **token))
     deliver(rig.inlet, letter("Other source", author=COLLEAGUE, **token), source="other")
+    arrive(letter("Reply-all", Cc=COLLEAGUE, **token), letter("By a form", author=SUPPORT, Reply_To=CUSTOMER, **token))
 
-    assert desk.conversations() == [["Question", "Customer", "Other source"], ["New topic", "Author", "In Cc"]]
+    assert desk.conversations() == [
+        ["Question", "Customer", "Other source", "Reply-all", "By a form"],
+        ["New topic", "Author", "In Cc"],
+    ]
 
 
 def test_the_host_may_overrule_the_suggestion_or_suppress(rig, desk, arrive, ticket):

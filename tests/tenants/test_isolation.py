@@ -1,6 +1,7 @@
 """Whatever one tenant passes to whichever operation or page, it neither sees nor changes another's data."""
 
 import inspect
+import json
 from itertools import product
 
 import pytest
@@ -190,3 +191,35 @@ def test_mail_does_not_thread_across_tenants(rig, desk):
     rig.work()
 
     assert desk.conversations() == [["Question"], ["Cites"], ["Token"]]
+
+
+def test_a_tenant_cannot_have_a_key_read_from_our_disk(rig, tmp_path):
+    rig.gmail.mailbox(MINE)
+    (key := tmp_path / "key.json").write_text(json.dumps(rig.gmail.service_account()))
+
+    with pytest.raises(DeskinletError, match="not the path of a file"):
+        rig.inlet.for_tenant("mine").mailboxes.connect(MINE, service_account=str(key))
+
+
+def test_naming_another_tenant_does_not_act_on_ones_own(rig):
+    mine = rig.inlet.for_tenant("mine")
+    rig.gmail.mailbox(MINE)
+    rig.inlet.accept(letter(), tenant="mine")
+
+    assert mine.deliveries.erase(CUSTOMER, tenant="theirs") == 0
+    with pytest.raises(DeskinletError, match="another tenant"):
+        mine.mailboxes.connect(MINE, service_account=rig.gmail.service_account(), tenant="theirs")
+
+
+def test_ours_is_not_set_for_several_tenants_at_once(rig):
+    for tenant in ("mine", "theirs"):
+        rig.inlet.accept(letter(), "forwarded", tenant=tenant)
+
+    with pytest.raises(DeskinletError, match="Name the tenant"):
+        rig.inlet.sources.ours("forwarded", ["mine.example"])
+
+
+def test_a_tenant_is_not_told_of_the_installations_dropped_pushes(rig):
+    rig.inlet.jobs.record_push(THEIRS)
+
+    assert [scope.status().pushes_dropped for scope in (rig.inlet, rig.inlet.for_tenant("mine"))] == [1, 0]

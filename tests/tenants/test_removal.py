@@ -1,10 +1,13 @@
 """Erasing a person, and deleting a tenant."""
 
+from contextlib import closing, suppress
 from functools import partial
+from io import BytesIO
 
 import pytest
 
 from deskinlet import DeskinletError
+from deskinlet.jobs.queue import Job
 from tests.letters import CUSTOMER, SUPPORT, letter
 from tests.marks import on_every_database
 from tests.tenants.conftest import MARKER, THEIRS, ledger_rows
@@ -116,16 +119,20 @@ def test_its_watch_is_stopped_and_another_tenant_can_connect_its_mailbox(rig, de
     assert [each.subject for each in tenants.mine.deliveries.list(source=THEIRS)] == ["For the new owner"]
 
 
-def test_an_interrupted_deletion_takes_no_more_mail_and_carries_on(rig, desk):
-    def interrupt(*_):
-        raise KeyboardInterrupt
+def interrupt(*_):
+    raise KeyboardInterrupt
 
+
+def test_an_interrupted_deletion_takes_no_more_mail_and_carries_on(rig, desk):
     rig.accept(*(letter() for _ in range(60)), tenant="theirs")
     with pytest.raises(KeyboardInterrupt):
         rig.inlet.tenants.delete("theirs", progress=interrupt)
 
     rig.work()
+    rig.inlet.jobs.run(Job("deliver", 1))  # It was in the queue already.
     assert desk.subjects() == []
+    with pytest.raises(DeskinletError, match="is being deleted"):
+        rig.inlet.ingest([], source="files")
     assert rig.inlet.tenants.delete("theirs").deliveries == 10
     assert rig.inlet.tenants.list() == []
 
@@ -158,3 +165,30 @@ def test_the_default_tenant_needs_no_reopening(rig):
     rig.inlet.tenants.delete("")
 
     assert rig.inlet.accept(letter()).new
+
+
+def test_a_worker_gives_the_host_no_more_mail_once_the_deletion_has_begun(rig, desk):
+    def begin_deleting(*_):
+        with closing(rig.twin()) as other, suppress(KeyboardInterrupt):
+            other.inlet.tenants.delete("theirs", progress=interrupt)
+
+    rig.accept(*(letter() for _ in range(60)), tenant="theirs")
+    desk.on["after_stored"] = begin_deleting
+
+    rig.work()
+
+    assert len(desk.messages) == 1
+
+
+def test_mail_that_is_on_its_way_while_its_tenant_is_deleted_is_not_acknowledged(rig):
+    class Upload(BytesIO):
+        def readinto(self, buffer):
+            if not self.tell():
+                rig.inlet.tenants.delete("theirs")
+            return super().readinto(buffer)
+
+    headers = {"Authorization": f"Bearer {rig.inlet.branches.add('north', tenant='theirs')}", "Delivery-Id": "0" * 64}
+
+    response = rig.web.post("/relay", input_stream=Upload(letter()), headers=headers)
+
+    assert (response.status_code, rig.inlet.tenants.list(), ledger_rows(rig)["deskinlet_delivery"]) == (503, [], [])

@@ -277,3 +277,21 @@ def test_what_the_host_has_pending_is_neither_committed_nor_dropped(rig, desk, d
 
     desk.session.commit()
     assert (committed(rig), arrived(rig)) == (["pending"], [("acme 0", "forwarded", ACME)])
+
+
+@through(Mailgun)
+def test_a_field_that_is_posted_twice_is_refused(rig, service):
+    request = service.request(letter(), ACME)
+
+    response = rig.web.post(**request | {"data": f"{request['data']}&recipient={GLOBEX}"})
+
+    assert (response.status_code, rig.states()) == (422, [])
+
+
+@through(SendGrid)
+def test_a_form_that_ends_in_the_middle_of_the_mail_is_refused(rig, service):
+    form = multipart({"envelope": f'{{"to": ["{SUPPORT}"]}}', "email": letter()})
+
+    response = rig.web.post(**service.request(b"", SUPPORT) | form | {"data": form["data"][:-20]})
+
+    assert (response.status_code, rig.states()) == (503, [])

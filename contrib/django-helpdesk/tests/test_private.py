@@ -19,9 +19,11 @@ from tests.desk import (
     SUPPORT,
     TEAM,
     answer_to,
+    billing,
     bounce_of,
     ccs,
     change,
+    each_file,
     files_of,
     last_to,
     letter,
@@ -209,12 +211,12 @@ def test_agents_answer_from_the_mailbox_is_a_follow_up_and_their_forward_a_note(
         ("internal", SECRET, [SUPPLIER]),
     ]
     assert (mail.outbox, ccs(ticket), Ticket.objects.get().status) == ([], [COLLEAGUE], Ticket.CLOSED_STATUS)
-    assert not [name for name, data in files_of(ticket).items() if STRANGER.encode() in data]
+    assert not [name for name, data in each_file(ticket) if STRANGER.encode() in data]
     assert SUPPLIER not in public_page(ticket)
 
     inlet.deliveries.replay("2001-01-01")
     inlet.jobs.drain()
-    assert FollowUp.objects.count() == 3
+    assert (FollowUp.objects.count(), inlet.deliveries.list(state="accepted")) == (3, [])
 
 
 def test_agents_answer_on_a_deleted_ticket_opens_none(inlet, ticket, gmail_mailbox):
@@ -240,3 +242,21 @@ def test_desk_is_nobodys_customer(inlet, queue, agent):
     ticket = old_ticket(queue, submitter_email=SUPPORT)
     ticket.ticketcc_set.create(email=COLLEAGUE)
     assert deliver(inlet, answer_to(reply(agent, ticket)[0], author=SUPPLIER)).private == "aside"
+
+
+def test_answer_to_the_news_of_a_note_is_private_also_from_staff_who_are_not_on_the_ticket(inlet, agent):
+    receive(inlet, letter())
+    receive(inlet, answer_to(last_to(CUSTOMER), author=SUPPLIER))
+    assert deliver(inlet, answer_to(last_to(AGENT), author=AGENT, Cc=CUSTOMER)).private == "staff"
+
+
+def test_submitter_who_is_staff_hears_of_no_note_on_a_ticket_that_nobody_watches(inlet, agent):
+    User.objects.create_superuser("second", "second@example.com")
+    receive(inlet, letter(author=AGENT))
+    receive_afresh(inlet, answer_to(last_to(AGENT), author=SUPPLIER))
+    assert recipients() == ["second@example.com"]
+
+
+def test_another_queue_is_nobodys_customer_either(inlet, ticket):
+    change(ticket, submitter_email=(address := billing().email_address))
+    assert deliver(inlet, answer_to(last_to(CUSTOMER), author=SUPPLIER, Cc=address)).private == "aside"
