@@ -23,6 +23,10 @@ def word(data, label):
         ("89 € for “this”", "cp1252", "iso-8859-1"),
         ("Grüße", "utf-8", "iso-8859-1"),
         ("Merci à vous", "utf-8", "iso-8859-1"),
+        ("Frau Müller", "utf-8", "iso-8859-15"),
+        ("café", "utf-8", "iso-8859-2"),
+        ("Åsa", "utf-8", "iso-8859-1"),
+        ("没收到", "gbk", "utf-8"),
         ("JOSÉ", "utf-8", "windows-1252"),
         ("Děkuji", "utf-8", "iso-8859-2"),
         ("It doesn’t 😀", "utf-8", "iso-8859-1"),
@@ -155,6 +159,8 @@ def test_japanese_in_several_encoded_words_is_joined_cleanly():
         ('<meta charset="iso-8859-1">', "utf-8", "café"),
         ("<meta charset=gb2312>", "gb2312", "谢谢"),
         ("<meta charset=utf-16>", "utf-8", "café"),
+        ("<meta charset=u16>", "ascii", "Hello"),
+        ("<meta charset=utf-7>", "ascii", "Call +49 about C++"),
         pytest.param(f"<style>{'p {} ' * 2000}</style><meta charset=koi8-r>", "koi8-r", "Да", id="late"),
     ],
 )
@@ -178,15 +184,27 @@ def test_a_raw_name_is_read_though_its_bytes_look_like_punctuation(form, name, l
     assert (author.name, author.address) == (name, "sato@example.jp")
 
 
-def test_a_raw_japanese_name_cannot_hide_an_address():
-    assert read(b'From: \x1b$B$"\x1b(B <boss@bank.test> " <eve@example.org>\n\n').author.address == "eve@example.org"
+@pytest.mark.parametrize(
+    "name", [b'\x1b$B$"\x1b(B <boss@bank.test> "', b"<bo\x1b(Jss@bank\x1b$B!%\x1b(Btest>", b'"\xff\x1b$B"']
+)
+def test_a_raw_japanese_name_can_neither_make_nor_hide_an_address(name):
+    mail = read(b"From: %b <eve@example.org>\nContent-Type: text/plain; charset=iso-2022-jp\n\n" % name)
+
+    assert mail.author.address == "eve@example.org"
 
 
-@pytest.mark.parametrize(("name", "label"), [("見積書あ.pdf", "iso-2022-jp"), ("朱镕基.pdf", "gbk")])
-def test_a_raw_file_name_is_read_in_the_bodys_charset(name, label):
+@pytest.mark.parametrize(
+    ("name", "codec", "label"),
+    [
+        ("見積書あ.pdf", "iso-2022-jp", "iso-2022-jp"),
+        ("朱镕基.pdf", "gbk", "gbk"),
+        ("Договор поставки.pdf", "cp1251", "iso-8859-1"),
+    ],
+)
+def test_a_raw_file_name_is_read_in_the_bodys_charset_unless_that_is_a_default(name, codec, label):
     parts = f'--b\nContent-Type: text/plain; charset={label}\n\nHi\n--b\nContent-Type: a/b; name="{name}"\n\n1\n--b--'
 
-    assert read(f"Content-Type: multipart/mixed; boundary=b\n\n{parts}".encode(label)).attachments[0].filename == name
+    assert read(f"Content-Type: multipart/mixed; boundary=b\n\n{parts}".encode(codec)).attachments[0].filename == name
 
 
 def test_encoded_words_may_each_have_a_byte_order_mark():

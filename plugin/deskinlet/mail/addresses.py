@@ -50,11 +50,9 @@ def _with_names(value: str) -> list[Address]:
     if "\x1b$B" not in value or not value.isascii():
         return found
     decoded = list(_read_list(decode(value.encode(), "iso-2022-jp")))
-    return decoded if _routable(decoded) == _routable(found) else found
-
-
-def _routable(found: list[Address]) -> list[str]:
-    return [each.address for each in found if "." in each.address.rpartition("@")[2]]
+    # What has no dot in its domain may be a name's bytes that only look like an address.
+    real = [each.address for each in found if "." in each.address.rpartition("@")[2]]
+    return decoded if real and [each.address for each in decoded if each.address] == real else found
 
 
 def _read_list(value: str) -> Iterator[Address]:

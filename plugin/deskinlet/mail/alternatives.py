@@ -22,23 +22,33 @@ def with_missing_words(text: list[Passage], other: list[Passage]) -> list[Passag
     plain = "\n".join(each.content for each in text)
     if _is_repeated(other, plain):
         return text
-    lines = _start(other, words_only=True).split("\n")
-    if not _letters("".join(lines)):  # Perhaps an emoji, or a picture that is a link.
-        return text if _squeezed(_start(other, words_only=False)) in _squeezed(plain) else text + other
+    words = _start(other, words_only=True)
+    if not _letters(words):
+        return text if _tells_of(plain, words, _start(other, words_only=False)) else text + other
     # A link's target or an image's name may stand in the middle of a sentence, or be what the sentence says.
-    known = [plain, _ADDED_TO_PLAIN.sub("", plain)]
-    # Some programs shorten the history in the plain form.
-    quoted = [line for line in lines if line.startswith(">") and len(_letters(line)) > _BLOCK]
-    written = [line for line in lines if not line.startswith(">")]
-    compared = written if _letters("".join(written)) and _missing(quoted, known) != quoted else lines
-    if not (missing := _missing(compared, known)):
-        return text
+    bare = _ADDED_TO_PLAIN.sub("", plain)
+    compared = _without_shortened_history(words.split("\n"), [plain, bare])
+    missing = _missing(compared, [plain, bare])
     lacking, whole = _letters("".join(missing)), _letters("".join(compared))
-    if len(whole) == 1 and 0 < len(_letters(plain)) <= 2:  # Such forms are labels, with no words to compare.
+    # A letter or two on each side are no words to compare.
+    if not missing or (len(whole) == 1 and 0 < len(_letters(plain)) <= 2):
         return text
     if len(lacking) > len(whole) / 2:
-        return text + other if _missing(known[1].split("\n"), ["\n".join(lines)]) else other
+        return text + other if _missing(bare.split("\n"), [words]) else other
     return [*text, Passage("\n".join(missing), is_html=False)]
+
+
+def _tells_of(plain: str, symbols: str, pictures: str) -> bool:
+    """For HTML without a word: only an emoji, or pictures with their names and links."""
+    names = [each for each in re.split("[\n<>]", pictures) if _letters(each)]
+    return _squeezed(symbols) in _squeezed(plain) and (not names or _missing(names, [plain]) != names)
+
+
+def _without_shortened_history(lines: list[str], forms: list[str]) -> list[str]:
+    """Some programs give the plain form only the start of it."""
+    quoted = [line for line in lines if line.startswith(">") and len(_letters(line)) > _BLOCK]
+    written = [line for line in lines if not line.startswith(">")]
+    return written if _letters("".join(written)) and _missing(quoted, forms) != quoted else lines
 
 
 def _is_repeated(other: list[Passage], plain: str) -> bool:
@@ -67,17 +77,19 @@ def _missing(lines: list[str], forms: list[str]) -> list[str]:
     known = " ".join(map(_letters, set(forms)))
     known_words = set(_words(" ".join(forms)))
 
-    def is_missing(line: str) -> bool:
-        letters = _letters(line)
-        if len(letters) < _SHORT and letters.isascii():  # "No" is in "cannot".
-            return letters not in known_words and not known_words.issuperset(_words(line))
+    def is_missing(line: str, before: str, letters: str, after: str) -> bool:
+        if len(letters) < _SHORT and letters.isascii() and letters.isalpha():  # "No" is in "cannot".
+            in_place = (before and before + letters in known) or (after and letters + after in known)
+            return not (letters in known_words or known_words.issuperset(_words(line)) or in_place)
         if letters in known:
             return False
         starts = [*range(0, len(letters) - _BLOCK, _BLOCK), max(len(letters) - _BLOCK, 0)]
         absent = [letters[start : start + _BLOCK] not in known for start in starts]
         return all(absent) or (True, True) in pairwise(absent)
 
-    return list(filter(is_missing, lines))
+    lines = [line for line in lines if _letters(line)]
+    letters = ["", *map(_letters, lines), ""]
+    return [line for at, line in enumerate(lines) if is_missing(line, *letters[at : at + 3])]
 
 
 def _words(text: str) -> list[str]:

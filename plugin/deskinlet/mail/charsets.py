@@ -16,9 +16,12 @@ if TYPE_CHECKING:
 WESTERN = "whatwg-windows-1252"
 # Joined pieces of ISO-2022-JP switch charsets twice in a row, which browsers take for an attack.
 _IDLE_SWITCH = re.compile(rb"\x1b\([BJ](?=\x1b[($])")
+_ASCII = bytes(range(32, 127))
 _NOT_ASCII = re.compile(rb"[\x80-\xff]++")
 # So many runs of such bytes, or so many of them in all, are never valid UTF-8 by chance.
 _SURE_RUNS, _SURE_BYTES = 3, 12
+# ftfy knows this for mojibake only in Windows-1252.
+_ACCENT_IN_A_WORD = re.compile(rb"[a-z][\xc2\xc3]|[\xc2\xc3][\x80-\xbf][a-z0-9]")
 
 
 @cache
@@ -57,6 +60,10 @@ def codec_for(data: bytes, label: str) -> str:
     return _codec(detect(data, encoding_era=eras, max_bytes=len(data) + 1, compat_names=False)["encoding"] or "utf-8")
 
 
+def keeps_ascii(label: str) -> bool:
+    return decode_as(_ASCII, _codec(label)) == _ASCII.decode()
+
+
 def _by_label(data: bytes, label: str) -> str | None:
     """Programs put their default label on anything, so UTF-8 may bear a legacy label, and any charset UTF-8's."""
     if codec := _proven(data, label):
@@ -67,9 +74,9 @@ def _by_label(data: bytes, label: str) -> str | None:
 
 
 def _is_mostly_utf8(data: bytes) -> bool:
-    """A gateway's footer adds a stray byte, which must not cost the rest its letters."""
+    """By two to one. A gateway's footer adds a stray byte, which must not cost the rest its letters."""
     texts = (block.decode(errors="replace") for block in blocks(data) if not block.isascii())
-    margins = [len(text) - len(text.encode("ascii", "ignore")) - 2 * text.count("\ufffd") for text in texts]
+    margins = [len(text) - len(text.encode("ascii", "ignore")) - 3 * text.count("\ufffd") for text in texts]
     return bool(margins) and sum(margins) >= 0
 
 
@@ -80,7 +87,8 @@ def _is_mojibake(utf8: bytes, codec: str) -> bool:
         return bool(spans)
     from ftfy.badness import is_bad
 
-    return any(is_bad(decode_as(utf8[max(start - 9, 0) : end + 9], codec)) for start, end in spans)
+    samples = [utf8[max(start - 9, 0) : end + 9] for start, end in spans]
+    return any(_ACCENT_IN_A_WORD.search(sample) or is_bad(decode_as(sample, codec)) for sample in samples)
 
 
 def _proven(data: bytes, label: str) -> str | None:
@@ -115,7 +123,7 @@ def _codec(label: str) -> str:
     _load_codecs()
     with suppress(LookupError, ValueError):
         # Browsers refuse a few charsets by reading any text as one bad character.
-        if b"a".decode(web := f"whatwg-{label.strip()}") == "a":
+        if b"a".decode(web := f"whatwg-{label.strip().removeprefix('whatwg-')}") == "a":
             return web
     charset = _charset(label)
     return charset.name if charset else WESTERN

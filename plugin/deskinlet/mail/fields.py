@@ -3,7 +3,7 @@
 import codecs
 import re
 
-from deskinlet.mail.charsets import WESTERN, codec_for, decode, decode_as
+from deskinlet.mail.charsets import WESTERN, codec_for, decode, decode_as, keeps_ascii
 from deskinlet.mail.limits import MAX_HEADER_BYTES, LimitExceeded
 from deskinlet.mail.transfer import with_lf
 from deskinlet_hostapi import Headers
@@ -21,13 +21,13 @@ _BLANK_LINE = re.compile(rb"\r?\n")
 _FIELD = re.compile(rb"^([!-9;-~]++)[ \t]*+:(.*+(?:\n(?![!-9;-~]++[ \t]*+:).*+)*+)", re.MULTILINE)
 _TWICE_CONVERTED = re.compile(rb"[^\r\n]*+\r\r\n")
 _CHARSET = re.compile(rb"charset=\"?([\w-]{1,40})", re.IGNORECASE)
+_CHOSEN_CHARSET = re.compile(rb'charset="?+(?!iso-8859-1\b|windows-1252)([\w-]{1,40})', re.IGNORECASE)
 # East Asian characters can end in an ASCII byte. It is theirs unless it could open a domain, or escape a delimiter.
 _EIGHT_BIT = re.compile(rb'((?:[\x80-\xff](?:[0-9A-\[\]-~]|\\(?=[\w.\x80-\xff]| ++<)|@(?=[".\x80-\xff]| *+<))?)++)')
-_ONE_QUOTED_NAME = re.compile(rb'"[^"@]++" *+<[!#-~]++(?<=>)')
+_ONE_QUOTED_NAME = re.compile(rb'"([^"@]++)(" *+<[!#-~]++(?<=>))')
 _WITHOUT_ADDRESSES = ("subject", "content-type", "content-disposition")
 _LF, _CR, _ESCAPE = b"\n\r\x1b"
 _ONE_LINE = bytes.maketrans(b"\n\r", b"  ")
-_ASCII = bytes(range(32, 127))
 
 
 def as_sent(data: bytes) -> tuple[bytes, int]:
@@ -60,11 +60,10 @@ def read_fields(data: bytes, start: int, end: int) -> tuple[Headers, int]:
     codec = WESTERN
     if legacy := [value for _, value in found if not _is_utf8(value)]:
         # Whoever writes raw 8-bit headers writes them in the body's charset.
-        declared = _CHARSET.search(data, start, min(end, position + 2000)) or _CHARSET.search(
-            data, 0, min(start, 2**16)
-        )
+        own = _CHARSET.search(data, start, min(end, position + 2000))
+        declared = own or _CHOSEN_CHARSET.search(data, 0, min(start, 2**16))
         codec = codec_for(b"\n".join(legacy), declared[1].decode() if declared else "")
-        codec = codec if decode_as(_ASCII, codec) == _ASCII.decode() else WESTERN
+        codec = codec if keeps_ascii(codec) else WESTERN
     return Headers((name, _text(name, value, codec)) for name, value in found), body_start
 
 
@@ -83,8 +82,8 @@ def _text(name: str, value: bytes, codec: str) -> str:
         return decode_as(value, "utf-8" if _is_utf8(value) else codec)
     if _is_utf8(value):
         text = value.decode()
-    elif _ONE_QUOTED_NAME.fullmatch(value):
-        text = value.decode(codec, "replace")
+    elif named := _ONE_QUOTED_NAME.fullmatch(value):
+        text = f'"{named[1].decode(codec, "replace")}{named[2].decode()}'
     else:
         pieces = enumerate(_EIGHT_BIT.split(value))
         text = "".join(piece.decode(codec if position % 2 else "ascii", "replace") for position, piece in pieces)

@@ -40,12 +40,12 @@ def text_pieces(html: str, *, words_only: bool = False) -> Iterator[str]:
     for token in tokens(html):
         if isinstance(token, str):
             page.write(unescape(token))
-        elif words_only and token.name in ("a", "img", "ol"):
+        elif words_only and token.name in ("a", "img"):
             continue
         elif token.closes:
             page.close(token.name)
         else:
-            page.open(token)
+            page.open(token._replace(name="ul") if words_only and token.name == "ol" else token)
         if len(page.written) > 20:
             yield from page.take()
     yield from page.take()

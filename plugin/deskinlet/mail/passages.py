@@ -8,7 +8,7 @@ from io import IncrementalNewlineDecoder
 from itertools import islice
 from urllib.parse import unquote
 
-from deskinlet.mail.charsets import decode_pieces
+from deskinlet.mail.charsets import decode_pieces, keeps_ascii
 from deskinlet.mail.flowed import unflow
 from deskinlet.mail.limits import MAX_PARTS
 from deskinlet.mail.parts import Part
@@ -18,8 +18,7 @@ from deskinlet.mail.uuencoded import without_files
 _BLANK_LINES = re.compile(r"(?:[ \t]*+\n)++")
 _ENRICHED_MARKUP = re.compile(r"<(<)|<param>[^<]*+|</?[a-z0-9-]{1,60}>", re.IGNORECASE)
 _CITATION = re.compile(r"""cid:([^\s"'<>)]{1,300})""", re.IGNORECASE)
-# A page in which this can be read as ASCII is in no wide charset, whatever it says.
-_META = re.compile(rb"""<meta\s[^<>]{0,200}?charset\s*+=\s*+["']?(?!utf-?(?:16|32))([\w-]{1,40})""", re.IGNORECASE)
+_META = re.compile(rb"""<meta\s[^<>]{0,200}?charset\s*+=\s*+["']?([\w-]{1,40})""", re.IGNORECASE)
 _LARGE_PAGE = 4 * 2**20
 
 
@@ -62,13 +61,10 @@ def _pieces(part: Part, files: list[Part]) -> Iterator[str]:
 
 def _label(part: Part, data: bytes) -> str:
     label = part.parameters.get("charset", "")
-    if (
-        part.content_type == "text/html"
-        and label.lower() in ("", "us-ascii")
-        and (meta := _META.search(data, 0, 2**16))
-    ):
-        return meta[1].decode()
-    return label
+    is_open = part.content_type == "text/html" and label.lower() in ("", "us-ascii")
+    meta = _META.search(data, 0, 2**16) if is_open else None
+    # The tag has just been read as ASCII, so it is wrong if it says otherwise.
+    return meta[1].decode() if meta and keeps_ascii(meta[1].decode()) else label
 
 
 def _with_lf(pieces: Iterable[str]) -> Iterator[str]:
