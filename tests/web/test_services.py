@@ -232,7 +232,7 @@ def test_mail_that_quotes_sendgrids_boundary_arrives_whole(rig, post):
 
 
 @through(SendGrid)
-@pytest.mark.parametrize("field", [{"SPF": "pass"}, {"envelope": f'{{"to": ["{GLOBEX}"]}}'}])
+@pytest.mark.parametrize("field", [{"SPF": "pass"}, {"text": "Hi"}, {"envelope": f'{{"to": ["{GLOBEX}"]}}'}])
 @pytest.mark.parametrize(
     "ending", [b"", b'--xYzZY\r\nContent-Disposition: form-data; name="x"', b"--xYzZY\r\nContent-Type: a/b\r\n"]
 )
@@ -244,7 +244,7 @@ def test_mail_cannot_pass_its_own_text_off_as_sendgrids_fields(rig, post, field,
 
     (message,) = rig.desk.messages
     assert (message.delivered_to, message.authentication) == (ACME, Authentication())
-    assert message.raw.data.startswith(mail.removesuffix(ending))
+    assert message.raw.data == mail
 
 
 @through(SendGrid)

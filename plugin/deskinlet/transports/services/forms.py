@@ -1,7 +1,7 @@
 """A posted form's fields, as bytes. The usual parsers decode them as text, which damages 8-bit mail."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from itertools import islice
 from urllib.parse import unquote_to_bytes
 
@@ -33,10 +33,11 @@ class Form:
             raise Refused(422, name)
         return b"".join(values)
 
-    def rejoin(self, name: str) -> bool:
+    def rejoin(self, name: str, others: Collection[bytes]) -> bool:
         """Give a field back what only looked like further fields, and say whether there were any.
 
-        True fields all have different names, so it reaches to the last part whose name also stands outside it.
+        True fields all have different names, so it reaches to the last part whose name also stands outside it, and
+        on to the next of the `others` that the service posts.
         """
         parts = self._parts or []
         names = [each for each, _ in parts]
@@ -44,6 +45,7 @@ class Form:
             return False
         first = names.index(name.encode())
         last = max(at for at in range(first, len(names)) if names[at] in names[: first + 1] + names[at + 1 :])
+        last = next((at for at in range(last + 1, len(names)) if names[at] in others), len(names)) - 1
         parts[first : last + 1] = [(names[first], slice(parts[first][1].start, parts[last][1].stop))]
         return last > first
 

@@ -10,13 +10,14 @@ from deskinlet_hostapi import Authentication
 
 MAX_BYTES = 100 * 2**20
 SPAM_SCORE = 5  # SpamAssassin's own threshold.
+OTHER_FIELDS = b"to cc from subject envelope charsets sender_ip SPF dkim spam_score spam_report".split()
 
 
 def receive(post: Post, secret: str) -> Posted:
     post.require_password(secret)
     form = Form(post.content_type, post.read(MAX_BYTES))
     # Its boundary is always the same, so a mail can hold what looks like further fields, even verdicts.
-    is_ambiguous = form.rejoin("email")
+    is_ambiguous = form.rejoin("email", OTHER_FIELDS)
     if not (data := form.get("email")):
         raise Refused(422, "email")
     authentication = Authentication() if is_ambiguous else _authentication(form)
