@@ -380,3 +380,13 @@ def test_an_answer_that_failed_once_and_then_waits_for_its_parent_holds_up_no_ot
     rig.inlet.jobs.run(Job("deliver", 1))
 
     assert desk.subjects() == ["First", "Second"]
+
+
+def test_an_answer_does_not_wait_for_ever_where_the_worker_runs_only_now_and_then(rig, desk, box):
+    rig.gmail.fail("messages.get", "backend-error", message_id=box.receive(letter("Unreadable")), times=None)
+    box.receive(letter("Answer", author="other@example.org", cites=["unknown"]))
+
+    for _ in range(5):
+        rig.work(minutes=20)
+
+    assert desk.subjects() == ["Answer"]

@@ -59,6 +59,7 @@ def queued(state: State, now: datetime, priority: int = LIVE_PRIORITY) -> dict[s
         "attempts": 0,
         "failures": 0,
         "lapses": 0,
+        "waits_renewed": 0,
         "failing_since": None,
         "held_since": None,
         "error": None,

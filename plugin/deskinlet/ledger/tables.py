@@ -172,6 +172,7 @@ class DeliveryRow(Table):
     attempts = IntegerField(default=0)
     failures = IntegerField(default=0)
     lapses = IntegerField(default=0)
+    waits_renewed = IntegerField(default=0, constraints=[SQL("DEFAULT 0")])  # For a parent that is not read yet.
     failing_since = optional_moment()
     held_since = optional_moment()
     error = TextField(null=True)

@@ -11,6 +11,7 @@ from deskinlet.pipeline.threading import Thread
 LONGEST_WAIT = timedelta(minutes=14)  # So that it is over before the alert for waiting mail.
 LOOK_AGAIN = timedelta(seconds=10)
 GRACE = timedelta(seconds=20)  # For another source to make its last try.
+MOST_RENEWALS = 2  # A worker that runs only now and then sleeps through every wait.
 
 
 class Order:
@@ -32,11 +33,11 @@ class Order:
     def _wait_of_orphan(self, claim: Claim) -> datetime | None:
         row, now = claim.row, self._now()
         # If no worker ran, or the clock leapt, the earlier mail has had no chance either, so the wait begins anew.
-        slept = now - (row.due_at or now) > LONGEST_WAIT
+        slept = now - (row.due_at or now) > LONGEST_WAIT and row.waits_renewed < MOST_RENEWALS
         if not ((slept or now < row.queued_at + LONGEST_WAIT) and self._parent_may_come(claim)):
             return None
         if slept:
-            self._claims.write(claim, {"queued_at": now})
+            self._claims.write(claim, {"queued_at": now, "waits_renewed": row.waits_renewed + 1})
         return now + LOOK_AGAIN
 
     def _parent_may_come(self, claim: Claim) -> bool:

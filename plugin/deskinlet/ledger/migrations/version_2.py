@@ -32,6 +32,7 @@ def add_columns(editor: Editor) -> None:
     editor.add_column(DELIVERY, "author_name", "TEXT")
     editor.add_column(DELIVERY, "reply_name", "TEXT")
     editor.add_column(DELIVERY, "date", "BIGINT")
+    editor.add_column(DELIVERY, "waits_renewed", "INTEGER", "0")
     editor.add_column("deskinlet_source", "served_at", "BIGINT")
     editor.add_column("deskinlet_source", "deleting", "BOOL", "FALSE")
     editor.add_column(DELIVERY, "locator", "TEXT")
