@@ -35,6 +35,19 @@ def test_only_what_the_poller_missed_is_delivered(rig, desk, unconnected, tmp_pa
     assert desk.subjects() == ["Missed, and reuses an id", "Missed"]
 
 
+def test_a_contact_form_that_the_poller_took_does_not_come_again_from_sent(rig, desk, unconnected):
+    box, at = unconnected, rig.clock.now() - 10 * MINUTE
+    form = {"author": SUPPORT, "id": "form", "Date": DATE, "Reply_To": "ada@example.org"}
+    box.account.send(letter("Form", **form), at)
+    box.receive(delivered("Form", **form), at=at)
+    box.connect(since="1 hour ago")
+
+    adoption = rig.deliveries.adopt(SUPPORT, ["<form@example.org>"])
+    poll(rig)
+
+    assert (desk.subjects(), adoption.not_found) == ([], 0)
+
+
 def test_a_bare_uid_is_refused_since_it_may_name_another_mail_by_now(rig, box, tmp_path):
     (tmp_path / "taken").write_text("<1@example.org>\n17\n")
 

@@ -37,20 +37,22 @@ def adopter(ledger: Ledger, name: str, tenant: str | None) -> SourceRow:
 
 
 def adopt(ledger: Ledger, readers: Readers, source: SourceRow, entries: list[str], progress: Progress) -> Adoption:
-    provider_ids = _provider_ids(ledger, readers, source, entries)
+    found = _provider_ids(ledger, readers, source, entries)
+    provider_ids = [each for ids in found for each in ids]
     adopted = stored = done = 0
     for batch in chunked(provider_ids, repairs.BATCH):
         adopted += ledger.intake.adopt(source, batch)
         stored += sum(state == "stored" for state in ledger.intake.states_of(source, batch).values())
         progress(done := done + len(batch), len(provider_ids))
-    known, not_found = len(provider_ids) - adopted, len(entries) - len(provider_ids)
+    known, not_found = len(provider_ids) - adopted, len(entries) - len(found)
     return Adoption(adopted=adopted, known=known, already_stored=stored, not_found=not_found)
 
 
-def _provider_ids(ledger: Ledger, readers: Readers, source: SourceRow, entries: list[str]) -> list[str]:
+def _provider_ids(ledger: Ledger, readers: Readers, source: SourceRow, entries: list[str]) -> list[list[str]]:
+    """For each entry that names a mail, the ids under which that lies."""
     if not source.is_mailbox:
         _require_shape(entries, is_relay_id, "a hyphenated UUID or 64 lower-case hex digits")
-        return entries
+        return [[entry] for entry in entries]
     provider = readers.provider(source.kind)
     if not isinstance(provider, Adopting):
         raise DeskinletError(f"No ids can be adopted for a mailbox that is read through {source.kind}.")

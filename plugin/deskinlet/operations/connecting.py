@@ -14,7 +14,7 @@ from deskinlet.errors import DeskinletError, NotFound
 from deskinlet.ledger import Ledger, desks
 from deskinlet.ledger.tables import MailboxRow
 from deskinlet.mailboxes.readers import Readers
-from deskinlet.operations.connector import Connector, Intent, imap_options
+from deskinlet.operations.activation import Connector, Intent, imap_options
 from deskinlet.operations.consent import Authorization, ask_consent, take_consent
 from deskinlet.operations.status import Mailbox
 from deskinlet.text import account_of

@@ -10,7 +10,7 @@ from urllib.parse import parse_qsl
 from deskinlet.errors import DeskinletError
 from deskinlet.keys import Undecryptable
 from deskinlet.mailboxes.readers import Readers
-from deskinlet.operations.connector import Intent
+from deskinlet.operations.activation import Intent
 from deskinlet.transports.reader import Consent, Credentials
 
 CONSENT_SECONDS = 3600

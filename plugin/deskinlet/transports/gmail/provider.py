@@ -43,7 +43,7 @@ class Provider(PerThread):
     def is_entry(self, text: str) -> bool:
         return gmail_id(text) is not None
 
-    def ids_of(self, entries: Sequence[str], open_reader: OpenReader) -> list[str]:
+    def ids_of(self, entries: Sequence[str], open_reader: OpenReader) -> list[list[str]]:
         return list(filter(None, map(gmail_id, entries)))
 
     def consent_url(self, address: str, redirect_uri: str, state: str, verifier: str) -> str:

@@ -32,6 +32,6 @@ class Provider:
     def is_entry(self, text: str) -> bool:
         return bool(adoption.MESSAGE_ID.fullmatch(text) or adoption.PLACE.fullmatch(text))
 
-    def ids_of(self, entries: Sequence[str], open_reader: OpenReader) -> list[str]:
+    def ids_of(self, entries: Sequence[str], open_reader: OpenReader) -> list[list[str]]:
         with open_reader() as reader:
             return adoption.ids_of(entries, cast(ImapReader, reader).around_the_start())
