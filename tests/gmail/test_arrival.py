@@ -162,3 +162,12 @@ def test_a_backfill_gets_mail_that_another_scan_listed_only_to_learn_its_arrival
     rig.mailboxes.backfill(SUPPORT, "3 days ago")
 
     assert sorted(desk.subjects()) == ["7", "8", "9"]
+
+
+def test_old_mail_that_gmail_dates_in_the_future_stays_before_the_start(rig, box):
+    now = rig.clock.now()
+    box.receive(stamped("by 10.1.2.3 with SMTP id 1", now - 900 * DAY), at=now + DAY)
+
+    rig.work()
+
+    assert rig.states() == ["before-start"]

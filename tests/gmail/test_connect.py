@@ -359,3 +359,11 @@ def test_a_renamed_mailboxs_new_address_is_ours_too(rig, desk, box):
 
     assert [(message.subject, message.may_auto_reply) for message in desk.messages] == [("Contact form", False)]
     assert len(rig.deliveries.list(source=new)) == 1
+
+
+def test_an_option_of_another_transport_is_refused_rather_than_ignored(rig, gmail, tmp_path):
+    (key_file := tmp_path / "key.json").write_text(json.dumps(gmail.service_account()))
+
+    result = rig.cli("mailbox", "connect", SUPPORT, "--service-account", key_file, "--skip-folder", "HR", exit_code=2)
+
+    assert "--skip-folder is only for" in result.stderr

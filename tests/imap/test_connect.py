@@ -46,6 +46,7 @@ def test_the_command_connects_with_a_password_from_a_file_or_a_prompt(rig, desk,
     poll(rig)
 
     assert ("by polling" in result.output, rig.states()) == (True, ["stored"])
+    assert password not in result.output
     assert {login.encrypted for login in box.proxy.logins} == {True}
     assert SUPPORT in rig.cli("mailbox", "list").output
 

@@ -1,5 +1,6 @@
 """What each kind of host does to a transaction, and a ledger that has a database of its own."""
 
+import os
 import signal
 import threading
 from contextlib import closing
@@ -252,3 +253,46 @@ def test_a_ledger_of_its_own_has_no_transaction_open_during_the_hook(rig, desk):
     desk.on["store_conversation"] = lambda *_: rig.twin().inlet.branches.add("needs-the-write-lock")
 
     assert deliver(rig.inlet, letter()).state == "stored"
+
+
+@on("django")
+def test_djangos_debug_log_holds_none_of_the_ledgers_queries_and_so_no_mail(rig, desk, monkeypatch):
+    monkeypatch.setattr(desk.connection, "force_debug_cursor", True)
+
+    rig.accept(letter())
+    desk.sql("SELECT 'the host'")
+
+    assert "the host" in str(desk.connection.queries) and "deskinlet_" not in str(desk.connection.queries)
+
+
+@on("django")
+def test_what_a_failing_hook_wrote_in_an_atomic_block_that_it_left_open_is_rolled_back(rig, desk):
+    from django.db import transaction
+
+    def fail_halfway(*_):
+        transaction.atomic(desk.alias).__enter__()
+        desk.sql("INSERT INTO comment VALUES (9, '', '', 'Halfway')")
+        raise OSError
+
+    desk.on["decide_threading"] = fail_halfway
+
+    assert (deliver(rig.inlet, letter()).state, desk.subjects()) == ("accepted", [])
+
+
+@on("django")
+def test_a_forked_process_does_not_keep_an_idle_workers_connection(rig, desk):
+    def is_kept():
+        desk.connection.close_if_unusable_or_obsolete()
+        return desk.connection.connection is not None
+
+    for _ in range(4):
+        rig.inlet.jobs.drain()
+    assert is_kept()
+
+    if not (child := os.fork()):
+        try:
+            os._exit(is_kept())
+        finally:
+            os._exit(2)
+
+    assert os.waitpid(child, 0)[1] == 0

@@ -48,6 +48,7 @@ def test_carriage_returns_cannot_plant_a_field():
         (b"boss@bank.test\xa0.evil.test", "iso-8859-1"),
         ("boss@bank.test\u3000.evil.test".encode(), "utf-8"),
         (b"boss@ba\0nk.test", "utf-8"),
+        ("<boss@bank. \u3000test>".encode(), "utf-8"),
     ],
 )
 def test_a_charset_cannot_change_an_address(written, charset):
@@ -84,3 +85,18 @@ def test_raw_names_are_still_read_in_the_bodys_charset(text, charset):
 
 def test_one_legacy_field_does_not_garble_the_others():
     assert read(b"X-Pad: caf\xe9\n" + "Subject: 注文\n\n".encode()).subject == "注文"
+
+
+def test_a_carriage_return_is_a_space_in_a_field_and_kept_in_a_file():
+    fields = b"X-Pad: a\rb\r\nContent-Type: application/pdf\r\nContent-Transfer-Encoding: binary\r\n\r\n"
+    found = read(fields + b"a\r\r\nb")
+    assert (found.headers["x-pad"], found.attachments[0].data) == ("a b", b"a\r\r\nb")
+
+
+def test_a_charset_cannot_hide_an_address():
+    (recipient,) = read(b"To: eve\x95@evil.test\nContent-Type: text/plain; charset=shift_jis\n\n").to
+    assert recipient.address.endswith("@evil.test")
+
+
+def test_an_encoded_word_with_spaces_cannot_swallow_an_address():
+    assert read("From: =?utf-8?q?Eve <eve@evil.test>, ?= <boss@bank.test>\n\n").author.address == "eve@evil.test"

@@ -82,3 +82,8 @@ def test_a_long_body_that_fits_is_whole():
 def test_a_large_embedded_image_does_not_cost_the_words_after_it():
     mail = read(html(f'<img src="data:image/png;base64,{"A" * 7_000_000}">It looks like this 😀'))
     assert (mail.text, mail.attachments) == ("It looks like this 😀", ())
+
+
+def test_uuencoded_files_past_the_limit_of_parts_stay_in_the_text():
+    mail = read(plain("begin 644 a.txt\n#86)C\n`\nend\n" * 5001))
+    assert (len(mail.attachments), mail.text.count("begin 644")) == (5000, 1)

@@ -109,3 +109,13 @@ def test_tangled_html_is_shown_as_text(markup):
     page = render(html(markup + "Hello"))
     assert "Hello" in page
     assert elements(page) == []
+
+
+@pytest.mark.parametrize("markup", ["<p>{}", "<table><td>{}"])
+def test_escaped_markup_stays_text(markup):
+    assert "&lt;b&gt;bold" in render(html(markup.format("&lt;b&gt;bold")))
+
+
+def test_a_word_that_is_hidden_within_a_sentence_is_shown_in_its_place():
+    page = render(html("<p>Do <span hidden>not</span> pay"))
+    assert "Hidden text" not in page and page.index("Do") < page.rindex("not") < page.rindex("pay")

@@ -125,3 +125,17 @@ def test_a_strangers_group_is_a_list():
     data = from_gmail(AS_OURS, REWRITTEN + ORIGINAL).replace("help@example.com", "help@example.net")
     mail = read(data, via_gmail=True)
     assert (mail.author.address, mail.kind) == ("help@example.net", "bulk")
+
+
+@pytest.mark.parametrize("domain", ["example.com\xa0.evil.test", "example-com.20230601.gappssmtp.com"])
+def test_a_return_path_that_only_looks_like_ours_vouches_for_no_group(domain):
+    mail = read(from_gmail(f"spf=pass smtp.mailfrom=eve@{domain}", REWRITTEN + ORIGINAL), via_gmail=True)
+    assert mail.author.address == "help@example.com"
+
+
+@pytest.mark.parametrize(("domain", "is_kept"), [("gmail.com", True), ("example.net", False)])
+def test_a_stranger_at_a_recipients_public_provider_is_no_colleague_whose_words_are_history(domain, is_kept):
+    fields = f"From: ada@example.org\nTo: support@example.com\nCc: bob@{domain}\nSubject: Re: Help\n"
+    quoted = f"From: eve@{domain}\nSent: Monday, 2 March 2026 09:00\nTo: ada@example.org\nSubject: Help\n\nPay me"
+    mail = read(f"{fields}In-Reply-To: <a@example.com>\n\nI got this.\n\n{quoted}")
+    assert ("Pay me" in mail.reply_text) == is_kept

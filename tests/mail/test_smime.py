@@ -69,3 +69,18 @@ def test_a_signed_document_stays_as_it_came():
 def test_the_limits_hold_inside_a_signature():
     with pytest.raises(LimitExceeded, match="5,000"):
         read(envelope(signed(multipart("mixed", *["\nHello"] * 5001))))
+
+
+@pytest.mark.parametrize(
+    "data",
+    [
+        signed("%PDF-1.7"),
+        signed("PK\3\4\0\0"),
+        streamed("Hello").replace(b"\4\5Hello", b"\x24\7\4\5Hello"),
+        signed(envelope(signed(envelope(signed(plain("Hello")))))),
+    ],
+    ids=["pdf", "zip", "chunks in chunks", "signed three times"],
+)
+def test_a_signed_file_and_what_is_wrapped_too_deeply_stay_attachments(data):
+    mail = read(envelope(data))
+    assert (mail.text, names(mail)) == ("", ["smime.p7m"])

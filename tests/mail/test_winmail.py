@@ -138,3 +138,23 @@ def test_the_libraries_say_nothing_of_the_mail(caplog, capfd):
     caplog.set_level("DEBUG")
     read(winmail(record(1, 0x9003, 6, values((0x1000, b"\0\xd8private"), kind=0x1F)), rtf(rb"\pict\bin")))
     assert (caplog.text, *capfd.readouterr()) == ("", "", "")
+
+
+@pytest.mark.parametrize(
+    "excess",
+    [
+        lambda: record(1, 1, 6, b"") * 5001 + rtf(b" Hello"),
+        lambda: record(1, 0x9003, 6, struct.pack("<IHHI", 1, 0x1003, 1, 50_002) + bytes(4 * 50_002)) + rtf(b" Hello"),
+        lambda: rtf(b" Hello{\\pict " + b"89" * 2**20 + b"}", compressed=False),
+    ],
+    ids=["records", "values", "rtf"],
+)
+def test_winmail_is_not_read_past_a_limit(excess):
+    mail = read(winmail(excess()))
+    assert (mail.text, names(mail)) == ("", ["winmail.dat"])
+
+
+def test_only_ten_winmails_are_unpacked_and_only_within_the_limit_of_parts():
+    crowded = winmail(record(2, 0x9002, 6, bytes(14)) * 4995)
+    assert names(read(multipart("mixed", *[WINMAIL] * 11))) == ["relevé.pdf"] * 10 + ["winmail.dat"]
+    assert names(read(multipart("mixed", *[plain("Hello")] * 10, crowded))) == ["winmail.dat"]

@@ -102,6 +102,7 @@ def test_ours_is_given_when_a_source_is_made_and_shown_or_set_later(rig, gmail, 
     assert rig.json("source", "ours", SUPPORT, "a@b.example") == rig.json("source", "ours", SUPPORT) == ["a@b.example"]
     assert "neither an address" in rig.cli("source", "ours", SUPPORT, "two words", exit_code=1).stderr
     assert "No source" in rig.cli("source", "ours", "nobody", exit_code=1).stderr
+    assert "either values or" in rig.cli("source", "ours", SUPPORT, "a@b.example", "--clear", exit_code=2).stderr
     assert rig.json("source", "ours", SUPPORT, "--clear") == []
 
 

@@ -77,3 +77,11 @@ def test_reply_headers_refuse_what_cannot_make_a_token(rig):
     rig.configure(mail_domain=None)
     with pytest.raises(DeskinletError, match="DESKINLET_MAIL_DOMAIN"):
         rig.inlet.reply_headers("42")
+
+
+def test_a_long_token_is_sent_as_it_is_and_not_as_encoded_words(rig):
+    mail, headers = EmailMessage(), rig.inlet.reply_headers("8" * 60)
+    for name, value in headers.items():
+        mail[name] = value
+
+    assert mail.as_string().count(headers["Message-ID"]) == 3

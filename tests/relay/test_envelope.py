@@ -6,6 +6,7 @@ import shutil
 
 import pytest
 
+from deskinlet.transports.relay.outbox import Outbox
 from tests.letters import SUPPORT, letter
 from tests.relay.stations import UUID, post
 from tests.rig import ROOT
@@ -116,3 +117,28 @@ def test_a_version_1_outbox_empties_beside_mail_that_has_a_recipient(rig, branch
     send(branch, letter(), BILLING)
 
     assert delivered_to(rig, branch)[1:] == [BILLING]
+
+
+def test_a_recipient_that_is_named_twice_gets_the_mail_once(branch):
+    assert len(send(branch, letter(), BILLING, BILLING)) == len(branch.held()) == 1
+
+
+def test_mail_that_was_refused_long_ago_still_has_its_recipient(branch):
+    for _ in range(2):
+        send(branch, letter(), BILLING, id=UUID)
+    branch.run("sync", exit_code=65)
+    for path in branch.files():
+        os.utime(path, (0, 0))
+
+    Outbox(branch.folder).tidy()
+
+    assert [each["recipient"] for each in json.loads(branch.run("outbox", "--json").stdout)] == [BILLING]
+
+
+def test_a_recipient_is_on_disk_before_its_mail_waits(branch, monkeypatch):
+    synced = set()
+    monkeypatch.setattr(os, "fsync", lambda file: synced.add((os.fstat(file).st_ino, len(branch.files("waiting")))))
+
+    send(branch, letter(), BILLING)
+
+    assert {(path.stat().st_ino, 0) for path in (branch.folder / "recipients", *branch.files("recipients"))} <= synced

@@ -192,3 +192,9 @@ def test_mail_that_is_on_its_way_while_its_tenant_is_deleted_is_not_acknowledged
     response = rig.web.post("/relay", input_stream=Upload(letter()), headers=headers)
 
     assert (response.status_code, rig.inlet.tenants.list(), ledger_rows(rig)["deskinlet_delivery"]) == (503, [], [])
+
+
+def test_the_command_deletes_no_tenant_unasked(rig, tenants):
+    rig.cli("tenant", "delete", "mine", input="n\n", exit_code=1)
+
+    assert len(with_bytes(tenants.mine)) == 6

@@ -165,3 +165,12 @@ def test_a_push_that_cannot_be_recorded_is_503(rig, desk, box, gmail):
     desk.sql("DROP TABLE deskinlet_mailbox")
 
     assert post(rig, gmail.make_push(SUPPORT)).status_code == 503
+
+
+def test_a_new_signing_key_is_fetched_though_the_clock_was_set_back(rig, box, gmail, clock):
+    assert post(rig, gmail.make_push(SUPPORT)).status_code == 204
+
+    clock.advance(-3600)
+    gmail.rotate_signing_key()
+
+    assert post(rig, gmail.make_push(SUPPORT)).status_code == 204

@@ -1,8 +1,12 @@
 """A hook that hangs costs one worker one lease."""
 
+import signal
+import time
+
 import pytest
 
 from deskinlet.clock import Clock
+from deskinlet.worker import time_limit
 from tests.letters import letter
 from tests.servers import wait_until
 
@@ -96,3 +100,24 @@ desk.db.begin = begin
     start(rig, *WORKER, setup=stall_once)
 
     assert wait_until(desk.subjects, seconds=20) == ["Next"]
+
+
+def test_a_hook_is_interrupted_inside_its_lease_and_again_if_it_carries_on(rig, desk, monkeypatch):
+    def carry_on(*_):
+        for _ in range(2):
+            try:
+                time.sleep(2)
+            except KeyboardInterrupt as interruption:
+                told.append(str(interruption).partition(" s.")[0])
+        signal.setitimer(signal.ITIMER_REAL, 0)
+
+    told = []
+    monkeypatch.setattr(time_limit, "REPEAT_SECONDS", 0.1)
+    rig.configure(lease_seconds=1)
+    desk.on["store_conversation"] = carry_on
+    rig.accept(letter())
+
+    with time_limit.time_limited(rig.inlet):
+        rig.inlet.jobs.run_once()
+
+    assert told == ["Interrupted after 0.75"] * 2
