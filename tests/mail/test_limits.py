@@ -56,6 +56,7 @@ def test_a_mail_at_the_limits_is_read():
 )
 def test_reading_needs_less_than_five_times_the_mails_size(make):
     data = make()
+    read(b"\nHello")  # The parsers load at their first call, which is no cost of this mail.
     tracemalloc.start()
     try:
         read(data)
