@@ -49,7 +49,6 @@ def adopt(ledger: Ledger, readers: Readers, source: SourceRow, entries: list[str
 
 
 def _provider_ids(ledger: Ledger, readers: Readers, source: SourceRow, entries: list[str]) -> list[list[str]]:
-    """For each entry that names a mail, the ids under which that lies."""
     if not source.is_mailbox:
         _require_shape(entries, is_relay_id, "a hyphenated UUID or 64 lower-case hex digits")
         return [[entry] for entry in entries]

@@ -151,7 +151,7 @@ class Adopting(Protocol):
     def is_entry(self, text: str) -> bool: ...
 
     def ids_of(self, entries: Sequence[str], open_reader: OpenReader) -> list[list[str]]:
-        """One for each entry, except for those that name no mail of the mailbox."""
+        """For each entry that names a mail of the mailbox, the ids under which that lies."""
 
 
 class ProviderFault(Fault):

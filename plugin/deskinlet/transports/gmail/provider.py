@@ -44,7 +44,7 @@ class Provider(PerThread):
         return gmail_id(text) is not None
 
     def ids_of(self, entries: Sequence[str], open_reader: OpenReader) -> list[list[str]]:
-        return list(filter(None, map(gmail_id, entries)))
+        return [[id] for id in map(gmail_id, entries) if id]
 
     def consent_url(self, address: str, redirect_uri: str, state: str, verifier: str) -> str:
         # Without `prompt`, Google gives a refresh token only the first time.
