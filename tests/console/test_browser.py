@@ -10,6 +10,7 @@ from flask import Flask, request
 from playwright.sync_api import expect, sync_playwright
 from werkzeug.serving import make_server
 
+from deskinlet.arrival import Arrival
 from deskinlet.demo.show import Show
 from deskinlet.demo.stage import QuietHandler, set_stage
 from deskinlet.pipeline import messages
@@ -114,7 +115,7 @@ def test_hostile_mail_runs_no_script_and_loads_nothing_remote(rig, console, page
 def test_hostile_mail_is_harmless_in_the_demos_inbox(page, listener):
     mail, markup = hostile_mail(listener.url)
     with set_stage() as stage:
-        Show(stage, lambda sentence: None, lambda delivery: None).carry([mail])
+        Show(stage, lambda sentence: None, lambda delivery: None).carry([Arrival(mail)])
         for path in ("", "conversations/1"):
             page.goto(stage.url + path)
             expect(page.get_by_text(markup, exact=True)).to_be_visible()

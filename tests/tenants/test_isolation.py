@@ -63,6 +63,7 @@ def values(rig, tenants):
         "tenant": ["theirs", ""],
         "all_tenants": [True],
         "author": [CUSTOMER],
+        "sender": [CUSTOMER],
         "words": [MARKER],
         "subject": [MARKER],
         "state": ["dead", "stored"],

@@ -14,9 +14,9 @@ from contextlib import contextmanager, nullcontext, suppress
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from hashlib import sha256
-from io import BytesIO
+from io import BufferedIOBase, BytesIO
 from pathlib import Path
-from typing import BinaryIO
+from typing import BinaryIO, cast
 
 from deskinlet.errors import DeskinletError
 from deskinlet.transports.relay.protocol import MAX_BYTES, is_relay_id
@@ -175,7 +175,8 @@ def _write(mail: BinaryIO, path: Path) -> str:
     """Copy the mail to a new private file, sync it, and return its digest."""
     digest = sha256()
     with os.fdopen(os.open(path, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600), "wb") as file:
-        while piece := mail.read(2**16):
+        # Not read, which goes on waiting for a whole piece though a signal has come.
+        while piece := cast(BufferedIOBase, mail).read1(2**16):
             if file.tell() + len(piece) > MAX_BYTES:
                 raise Unfit(f"The mail is larger than the limit of {MAX_BYTES >> 20} MB.")
             file.write(piece)
