@@ -8,12 +8,12 @@ import os
 import runpy
 import signal
 import sys
-import time
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from multiprocessing.process import BaseProcess
 from pathlib import Path
 from socket import socket
+from threading import Timer
 
 FORKS = multiprocessing.get_context("forkserver")
 FORKS.set_forkserver_preload(["contrib.storm.preload"])
@@ -27,7 +27,7 @@ class Child:
         self.log = logs / f"{name}.log"
         self.log.write_bytes(b"")
         self._launch = list(arguments), dict(env), self.log, listener
-        self._wake_at: float | None = None
+        self._waker: Timer | None = None
         self._process: BaseProcess | None = None
 
     @property
@@ -37,10 +37,10 @@ class Child:
 
     @property
     def stopped(self) -> bool:
-        return self._wake_at is not None
+        return self._waker is not None and self._waker.is_alive()
 
     def start(self) -> None:
-        self._wake_at, self._log_start = None, self.log.stat().st_size
+        self._log_start = self.log.stat().st_size
         self._process = FORKS.Process(target=_run_module, args=self._launch)
         self._process.start()
 
@@ -49,11 +49,14 @@ class Child:
         self.start()
 
     def stop(self, seconds: float) -> None:
-        self._signal(signal.SIGSTOP)
-        self._wake_at = time.monotonic() + seconds
+        """A thread ends the stop, since on MariaDB the storm itself may be waiting for one of this process's locks."""
+        self._cancel_waker()
+        if pid := self._signal(signal.SIGSTOP):
+            self._waker = Timer(seconds, _signal_group, (pid, signal.SIGCONT))
+            self._waker.start()
 
     def tend(self) -> None:
-        """Do a supervisor's work, and end a stop that has lasted long enough."""
+        """Do a supervisor's work."""
         status = self._process.exitcode if self._process else None
         if status == 0 and self.name == "ingest":
             self._process = None
@@ -64,20 +67,29 @@ class Child:
             with self.log.open("a") as log:
                 print(f"It ended by itself, with status {status}.", file=log)
             self.start()
-        elif self._wake_at and time.monotonic() >= self._wake_at:
-            self._signal(signal.SIGCONT)
-            self._wake_at = None
 
     def close(self) -> None:
+        self._cancel_waker()
         self._signal(signal.SIGKILL)
         if self._process:
             self._process.join()
 
-    def _signal(self, number: int) -> None:
+    def _cancel_waker(self) -> None:
+        if self._waker:
+            self._waker.cancel()
+
+    def _signal(self, number: int) -> int | None:
+        """Returns the process's id, if it is alive."""
         if self._process and (pid := self._process.pid) and self._process.is_alive():
-            for send in (os.kill, os.killpg):  # It may have yet to make its group.
-                with suppress(ProcessLookupError):
-                    send(pid, number)
+            _signal_group(pid, number)
+            return pid
+        return None
+
+
+def _signal_group(pid: int, number: int) -> None:
+    for send in (os.kill, os.killpg):  # It may have yet to make its group.
+        with suppress(ProcessLookupError):
+            send(pid, number)
 
 
 def _run_module(arguments: list[str], env: dict[str, str], log: Path, listener: socket | None) -> None:

@@ -3,6 +3,7 @@
 import json
 import threading
 from contextlib import closing
+from pathlib import Path
 
 import pytest
 from werkzeug.wrappers import Response
@@ -221,7 +222,9 @@ def test_two_at_once_never_offer_the_same_entry_and_do_not_wait_for_each_other(r
 @pytest.mark.parametrize(("command", "code"), [("sync", 75), ("connect", 0)])
 def test_sigterm_does_not_wait_for_a_silent_hub_and_keeps_the_entry(hub, branch, command, code):
     def stay_silent(request, ask):
-        wait_until(lambda: branch.processes)[0].terminate()
+        process = wait_until(lambda: branch.processes)[0]
+        wait_until(lambda: ") S " in Path(f"/proc/{process.pid}/stat").read_text())  # It waits for the answer.
+        process.terminate()
         branch.processes[0].wait()
         return Response()
 
