@@ -86,7 +86,7 @@ def test_an_imap_mail_still_gets_the_same_key(request, rig, tmp_path, expected):
         old.inlet.migrate()
         mail, arrived = old.deliveries.export(key), old.deliveries.get(key).received_at
     box = ImapBox(request, "dovecot")
-    box.connect(address="imap@example.com")
+    box.connect(address="imap@example.com", since=arrived)
     rig.work()
 
     box.receive(mail, at=arrived)
