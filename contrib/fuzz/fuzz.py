@@ -12,10 +12,13 @@ import sys
 import atheris
 
 with atheris.instrument_imports(include=["deskinlet"]):
+    from deskinlet.mail import load_parsers
     from deskinlet.mail.tokens import Tokens, reply_headers
     from deskinlet_hostapi.answers import check_conversation_id
     from tests.mail.promises import check_reading
     from tests.mail.samples import read
+
+    load_parsers()  # Loaded at their first call, they would not be instrumented.
 
 TOKENS = Tokens([("0a1b2c", b"a key for fuzzing only")])
 
