@@ -229,6 +229,7 @@ def test_a_forward_inside_a_reply_is_kept(mark):
         "-----Original Message-----\nDate: 2 March\nSubject: Parcel\nTo: Ana\nFrom: claims@example.net\n\nLost.",
         "> Message du 02/03/26 09:00\n> De : claims@example.net\n> A : Ana\n> Objet : Colis\n>\n> Perdu.",
         "On 02/03/2026 09:00, Parcel Desk wrote:\n\nIt was lost.",
+        "From: Peter Jones\nSent: 2 March 2026\nTo: Ana\nSubject: RE: Your parcel\n\nIt was lost.",
         "Here it is:\n\nOn 2 Mar 2026, at 09:00, Claims wrote:\n> It was lost.",
     ],
 )
@@ -242,6 +243,21 @@ def test_a_third_partys_pasted_mail_is_kept(pasted):
 def test_history_below_a_pasted_mail_is_dropped(author, history):
     new = f"The carrier answered.\n\nOn 2 Mar 2026, at 09:00, {author} wrote:\n> It was lost."
     assert reply_text(f"{new}\n\n{history}") == new
+
+
+@pytest.mark.parametrize(
+    ("copy", "is_history"),
+    [
+        ("On 02/03/2026 09:00, Peter Jones wrote:\n> Old words", False),
+        ("On 02/03/2026 09:00, Tom (Lamp Shop) wrote:\n> Old words", True),
+        ("From: Tom Berg\nSent: 2 March 2026\nTo: Ana\nSubject: AW: Order\n\nOld words", True),
+        ("From: ana@example.org\nSent: 2 March 2026\nTo: claims@example.net\n\nOld words", False),
+        ("From: ana@example.org\nSent: 2 March 2026\nTo: support@example.com\n\nOld words", True),
+    ],
+)
+def test_a_copy_is_history_if_it_is_between_the_people_on_the_reply(copy, is_history):
+    headers = "From: ana@example.org\nTo: Lamp Shop <support@example.com>\nSubject: Re: Order\n"
+    assert ("Old words" not in read(headers + plain(f"Any news?\n\n{copy}")).reply_text) is is_history
 
 
 def test_a_mail_from_our_subdomain_is_history():
@@ -264,6 +280,12 @@ def test_a_mail_from_our_subdomain_is_history():
         ("Bonjour,\n\nCordialement,\nAna Lind\n01 23 45 67 89", ""),
         ("Dear Support,\n\nThanks,\nAna", ""),
         ("Hi,\n\nAna Lind", ""),
+        ("Hi Tom,\n\nAna Lind\nHead of Purchasing\n+44 20 7946 0000", ""),
+        ("Ana Lind\nHead of Purchasing", ""),
+        ("Hello\n\nThanks\nAna", ""),
+        ("Hello.", ""),
+        ("Tom,\n\nThanks and regards\nAna", ""),
+        ("Salut,\n\nJean-Luc P.", ""),
         ("Hi,", "\n\nKind regards\nAna"),
         ("", "\n\n--\nAna Lind, Lind & Co."),
     ],
@@ -301,6 +323,7 @@ def test_a_short_reply_is_more_than_a_greeting(new):
         "Mittente: Support\nData invio: 02/03/2026\nDestinatario: Ana\nOggetto: Ordine\n\nRiprovi.",
         '---------- Messaggio originale ----------\nDa "Support" support@example.com\n\nRiprovi.',
         'Da "Support" support@example.com\nA ana@example.org\nCc\nData Mon, 2 Mar 2026 09:00\nOggetto X\n\nRiprovi.',
+        "-------- Message d'origine --------De : Support <support@example.com> Date : 02/03/2026 Objet : X Essayez.",
         "Il 02/03/26 09:00, Support ha scritto:\n> Riprovi.",
         "> Il 02/03/2026 09:00 CET Support <support@example.com> ha scritto:\n>\n> Riprovi.",
         "Il giorno lun 2 mar 2026 alle ore 09:00 Assistenza <support@example.com> ha\nscritto:\n\n> Riprovi.",
@@ -335,6 +358,7 @@ def test_a_quote_whose_lines_were_wrapped_is_dropped(quote):
         f"{FULL_LINE}?\nyes please.\n> Support",
         f"{FULL_LINE}\nNo, a refund.\n> Support",
         f"{FULL_LINE}\nno, a refund\n> Support",
+        f"{FULL_LINE}\nno, a refund.\n> Support",
         f"{FULL_LINE}\n\nno, a refund.\n\n> Support",
         f"{FULL_LINE}\nno, I want my money back\n> and a voucher",
         f"{FULL_LINE}\nunit.\n> Which colour?\nBlue.\n> Support",

@@ -10,9 +10,10 @@ from deskinlet.mail.fields import as_sent, read_fields
 from deskinlet.mail.ids import first_id, read_ids
 from deskinlet.mail.kinds import classify, forbids_auto_reply
 from deskinlet.mail.limits import MAX_BYTES, LimitExceeded
-from deskinlet.mail.ours import PUBLIC_DOMAINS, Ours
+from deskinlet.mail.ours import Ours
 from deskinlet.mail.parts import read_tree
 from deskinlet.mail.quotes import without_history
+from deskinlet.mail.quotes.parties import Parties
 from deskinlet.mail.received import date_as_written
 from deskinlet.mail.senders import read_sender
 from deskinlet.mail.values import Mail, Summary
@@ -40,7 +41,7 @@ def parse(data: bytes, *, key: str, ours: Ours, receiver: str | None) -> Mail:
     same = copy_hash(headers, sender, message_id, date, (to, cc), content_hash(root))
     body = read_body(root)
     kind = classify(headers, sender, root)
-    parties = _parties(sender.author, to + cc, ours)
+    parties = Parties(sender.author, to + cc, ours, subject)
     return Mail(
         ours=ours,
         subject=subject,
@@ -93,12 +94,3 @@ def recipients_of(data: bytes) -> set[str]:
 
 def _recipients(fields: Headers, name: str) -> tuple[Address, ...]:
     return tuple(each for each in read_addresses(fields.get_all(name)) if each.address)
-
-
-def _parties(author: Address, recipients: tuple[Address, ...], ours: Ours) -> set[str]:
-    """Whose mail a reply may quote: its author's own, its recipients', or that of their colleagues."""
-    if not recipients:
-        return set()
-    addresses = {*ours.own, *(each.address.lower() for each in recipients)}
-    domains = {address.rpartition("@")[2] for address in addresses} - PUBLIC_DOMAINS
-    return {author.address.lower(), *addresses, *domains, *ours.domains}

@@ -1,12 +1,14 @@
 """Leaving out the history that a reply quotes. In doubt, a line stays."""
 
 import re
-from collections.abc import Set
+from collections.abc import Callable
 from dataclasses import dataclass, replace
+from functools import partial
 from itertools import dropwhile, pairwise, takewhile
 
 from deskinlet.mail import subjects
 from deskinlet.mail.quotes import attributions, hints
+from deskinlet.mail.quotes.parties import Parties, copied_author
 
 # Nobody types this much; it is a log or an export, and is kept whole.
 _LONGEST_REPLY = 2**20
@@ -31,24 +33,7 @@ class _Quote:
     author: str
 
 
-@dataclass(frozen=True)
-class _Parties:
-    """A reply goes to whoever wrote the copy. Anyone else's mail was forwarded or pasted, whatever the subject says."""
-
-    known: Set[str]
-    is_reply: bool
-
-    def exclude(self, author: str) -> bool:
-        if not self.known:
-            return False
-        if not author:
-            return not self.is_reply
-        domain = author.partition("@")[2]
-        return self.known.isdisjoint((author, domain, domain.partition(".")[2]))
-
-
-def without_history(text: str, subject: str, *, cites_mail: bool, parties: Set[str]) -> str:
-    """`parties` has the addresses and domains whose mail this one may be answering. Empty if they are unknown."""
+def without_history(text: str, subject: str, *, cites_mail: bool, parties: Parties) -> str:
     if len(text) > _LONGEST_REPLY:
         return text
     is_reply = subjects.is_reply(subject) or (
@@ -57,13 +42,14 @@ def without_history(text: str, subject: str, *, cites_mail: bool, parties: Set[s
     # What a customer forwards, or pastes into a first mail, is what they are writing about.
     if subjects.is_forward(subject) and not is_reply:
         return text
+    is_pasted = partial(parties.exclude, is_reply=is_reply) if parties.are_known else None
     if not cites_mail and not is_reply:
         if not _OUTLOOKS_OWN_FROM.search(text):
             return text
         # Only Outlook writes this, so it is taken for a reply whose headers were rewritten on the way.
-        parties = set()
+        is_pasted = None
     lines = text.split("\n")
-    quotes = _quotes(lines, _Parties(parties, is_reply))
+    quotes = _quotes(lines, is_pasted)
     # Before the first introduction, a marked line may be a command or something that the customer pasted.
     quotes = list(dropwhile(lambda quote: not quote.introduced, quotes))
     if not quotes or hints.points_below(_written(lines[: quotes[-1].start])):
@@ -109,8 +95,10 @@ def _is_wrapped(*lines: str) -> bool:
     if above.endswith((".", "!", ":")) or len(above) > 80 or not between[0][0].islower() or "://" in between[0]:
         return False
     # Quote marks push no more than a word or two over the edge.
-    goes_on = below.lstrip("> ")[:1].islower() and len(between[-1].split()) <= 2
-    return goes_on or between[-1].endswith((".", "?", "!", ":"))
+    is_short = len(between[-1].split()) <= 2
+    if between[-1].endswith((".", "?", "!", ":")):
+        return is_short or len(between) > 1
+    return is_short and below.lstrip("> ")[:1].islower()
 
 
 def _written(lines: list[str]) -> str:
@@ -122,7 +110,8 @@ def _outside(lines: list[str], quotes: list[_Quote]) -> list[str]:
     return [line for position, line in enumerate(lines) if position not in quoted]
 
 
-def _quotes(lines: list[str], parties: _Parties) -> list[_Quote]:
+def _quotes(lines: list[str], is_pasted: Callable[[list[str]], bool] | None) -> list[_Quote]:
+    """`is_pasted` judges an introduction. It is None where the mail does not tell whom it answers."""
     quotes: list[_Quote] = []
     floor = position = 0
     may_cut = True
@@ -135,20 +124,20 @@ def _quotes(lines: list[str], parties: _Parties) -> list[_Quote]:
             start = _start_of_introduction(lines, floor, position)
             first = [each.lstrip("> ") for each in lines[position : min(end, position + _BLOCK)]]
             introduction = lines[start:position] or _own_introduction(first)
-            author = attributions.copied_author(introduction)
-            is_pasted = bool(introduction) and parties.exclude(author)
             if any(map(attributions.opens_forward, first[:2])):
                 break
-            quotes.append(_Quote(start, end, bool(introduction) and not is_pasted, author))
+            is_history = bool(introduction) and not (is_pasted and is_pasted(introduction))
+            quotes.append(_Quote(start, end, is_history, copied_author(introduction)))
             floor = position = end
             continue
         if may_cut and _MAY_INTRODUCE.search(line):
             cut = _start_of_unmarked_history(lines, floor, position)
             if cut is not None:
                 is_block = _opens_block(lines[position : position + _BLOCK])
-                author = attributions.copied_author(lines[cut : position + (_BLOCK if is_block else 1)])
+                introduction = lines[cut : position + (_BLOCK if is_block else 1)]
+                author = copied_author(introduction)
                 # With neither marks nor an address, "On …, Parcel Desk wrote:" looks pasted.
-                if parties.exclude(author) or (parties.known and not (author or is_block)):
+                if is_pasted and (is_pasted(introduction) or not (author or is_block)):
                     break
                 above = "\n".join(_outside(lines[:cut], quotes))
                 if hints.stands_alone(above) and not hints.holds_answer(lines[position + 1 :]):

@@ -17,7 +17,6 @@ _OPENS_WITH_DATE = re.compile(
 _DATE = re.compile(r"(?<!\d)(?:19|20)\d\d(?!\d)|\d[./-]\d\d?[./-]\d\d")
 _TIME = re.compile(r"\d[:.h]\d\d(?![\d./])")
 _ADDRESS = re.compile(r"\w@\w")
-_WHOLE_ADDRESS = re.compile(r"(?<![\w.+-])[\w.+-]++@[\w.-]++")
 _ENDS_WITH_ADDRESS = re.compile(r"@[\w.-]++\s*+>++\s*+[:：]?$")
 # Horde, Tuta, myMail and Gmail in Catalan have no word for "wrote".
 _WITHOUT_VERB = re.compile(
@@ -37,8 +36,6 @@ _ORIGINAL_MESSAGE = re.compile(
     r"\s*+[-_=]{2,}+[\s*]*+$",
     re.IGNORECASE,
 )
-# Samsung and Yahoo on Android run the introduction and the copy together.
-_RUN_TOGETHER = re.compile(r"-{8} Original message -{8}From: |  On \w{3}, .{10,30}:\d\d.{1,200}> wrote: {3}\S")
 _FORWARDED = re.compile(
     r"forwarded|weitergeleitete|transféré|réexpédié|reenviad|encaminhada|inoltrato|doorgestuurd|vidarebefordra"
     r"|videresend|välitetty|przekaz|přeposlan|továbbított|iletilen|προωθημ|пересылаем|пересланн|переадресованн"
@@ -62,6 +59,11 @@ _FIELD_NAMES = {
 _FIELD = re.compile(
     r"[\s*]*+(?:" + "|".join(f"(?P<{role}>{names})" for role, names in _FIELD_NAMES.items()) + r")\s?\*{0,2}[:：]",
     re.IGNORECASE,
+)
+# Samsung and Yahoo on Android run the introduction and the copy together.
+_RUN_TOGETHER = re.compile(
+    rf"-{{8}} [^-]{{2,30}} -{{8}}(?i:{_FIELD_NAMES['from']})\s?: "
+    r"|  On \w{3}, .{10,30}:\d\d.{1,200}> wrote: {3}\S"
 )
 # Orange opens its block with the date, and Aruba writes no colons.
 _OTHER_BLOCK = re.compile(r"Message du \d\d/\d\d/\d.*+\nDe ?:|Da .*@.*+\nA .*+\n(?:Cc.*+\n)?Data .*+\nOggetto ")
@@ -97,16 +99,14 @@ def opens_header_block(lines: list[str]) -> bool:
     return {"from", "date", "subject"} <= roles
 
 
-def copied_author(lines: list[str]) -> str:
-    """The address of whoever wrote the copy that these lines introduce, if they give it."""
-    lines = [line[:_LONGEST] for line in lines]
-    roles = [field and field.lastgroup for field in map(_FIELD.match, lines)]
-    if "from" in roles:
-        start = roles.index("from")
-        is_wrapped = roles[start + 1 : start + 2] == [None]
-        lines = lines[start : start + 1 + is_wrapped]
-    address = _WHOLE_ADDRESS.search(" ".join(lines))
-    return address[0].lower().rstrip(".") if address else ""
+def copied_field(lines: list[str], role: str) -> str:
+    """What a header block says under "from", "to" or "subject", in any language."""
+    fields = [_FIELD.match(line[:_LONGEST]) for line in lines]
+    for position, field in enumerate(fields):
+        if field and field.lastgroup == role:
+            is_wrapped = role != "subject" and fields[position + 1 : position + 2] == [None]
+            return " ".join(line[:_LONGEST] for line in lines[position : position + 1 + is_wrapped])[field.end() :]
+    return ""
 
 
 def attribution_length(lines: list[str]) -> int:

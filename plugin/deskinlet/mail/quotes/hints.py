@@ -16,12 +16,13 @@ _POINTS_BELOW = re.compile(
 )
 # A bare "Hello" is left out: it can be a whole reply. See `only_greets`.
 _GREETING = re.compile(
-    r"(?:hi|hey|hello(?=[ ,!])|dear(?: [\w./-]++){0,3}|greetings|(?:good )?(?:morning|afternoon|evening)"
+    r"(?:hi|hey|hello(?=[ ,.!])|dear(?: [\w./-]++){0,3}|greetings|(?:good )?(?:morning|afternoon|evening)"
     r"|good day|to whom it may|hallo|guten (?:tag|morgen|abend)|moin|servus|grüezi|liebe[rs]?|sehr geehrte(?:r| damen)?"
     r"|bonjour|bonsoir|salut|madame|monsieur|ch[eè]re?|¡?hola|¡?buen[oa]s|estimad[oa]s?|olá|oi|bom dia"
     r"|boa (?:tarde|noite)|prezad[oa]s?|ciao|buon ?giorno|buona ?sera|salve|gentil[ei]|beste|geachte|hoi"
-    r"|goede\w++|hej|hei|god (?:morg[eo]n|dag)|moi|dzień dobry|witam|dobrý den|merhaba|здравствуйте|добрый день"
-    r"|привет|مرحبا|שלום|[您你]好|こんにちは|안녕하세요|お世話になっております)"
+    r"|goede\w++|hej|hei|god (?:morg[eo]n|dag)|moi|dzień dobry|witam|cześć|dobrý den|ahoj|szia|jó napot"
+    r"|bună(?: ziua)?|merhaba|здравствуйте|добрый день|привет"
+    r"|مرحبا|שלום|[您你]好|こんにちは|안녕하세요|お世話になっております)"
     r"(?:,? [\w./-]++){0,2}[^\w?:]*+",
     re.IGNORECASE,
 )
@@ -34,7 +35,8 @@ _CLOSING = re.compile(
 )
 # Without a greeting above it, this is a reply and not a closing.
 _THANKS = re.compile(
-    r"(?:(?:many )?thanks|thank you|cheers|danke|vielen dank|merci|gracias|grazie|obrigad[oa]|bedankt|ta[ck]k?),?",
+    r"(?:(?:(?:many )?thanks|thank you|cheers|danke|vielen dank|merci|gracias|grazie|obrigad[oa]|bedankt|ta[ck]k?)"
+    r"(?: (?:and|&|und|et|[ye]|en)(?: \w++){1,2}| in advance| im voraus| d['’]avance)?|all the best|br),?",
     re.IGNORECASE,
 )
 _ADDED_BY_PROGRAMS = re.compile(
@@ -45,6 +47,7 @@ _ADDED_BY_PROGRAMS = re.compile(
     r".*+(?:\n.++)*+|external(?: e-?mail| sender)?[^\w\n]*+$|you don.t often get email from.*+)",
     re.IGNORECASE | re.MULTILINE,
 )
+_NAME = re.compile(r"(?:(?:[^\W\d]\.|[^\W\d]++)[-'’ ]?){1,5}")
 _NAME_TAG = re.compile(r"(?:^|[.?!] )[> *]{0,8}\[[^\W\d][\w .]{0,20}\][:*]{0,2} ?\w")
 _RARE_MARK = re.compile(r"\||\w{1,12}>| {4}|\t")
 
@@ -56,8 +59,10 @@ def points_below(written: str) -> bool:
 def stands_alone(written: str) -> bool:
     """Whether the words around a copy are a reply in themselves, and more than a greeting and a signature."""
     said = _said(written)
-    if said and _GREETING.fullmatch(said[0]):
-        said = [line for line in takewhile(lambda line: not _THANKS.fullmatch(line), said[1:]) if not _is_name(line)]
+    if said and _opens_with_greeting(said):
+        said = _above_signature(said[1:])
+    elif len(said) > 1 and " " in said[0] and _is_name(said[0]) and not _THANKS.fullmatch(said[0]):
+        return False  # Only the signature that a mail program adds.
     # One line that ends in a comma is a greeting or a closing in any language.
     is_formula = len(said) == 1 and said[0].endswith((",", "，"))
     return bool(said) and not is_formula and not said[-1].endswith((":", "："))
@@ -69,14 +74,23 @@ def only_greets(written: str, quoted: list[str]) -> bool:
     return [line.lower() for line in _said(written)] == ["hello"] and not all(map(_GREETING.fullmatch, last))
 
 
+def _opens_with_greeting(said: list[str]) -> bool:
+    first = said[0]
+    is_addressed = first.endswith(",") and _is_name(first[:-1]) and not _THANKS.fullmatch(first)
+    return bool(_GREETING.fullmatch(first)) or is_addressed or (first.lower() == "hello" and len(said) > 1)
+
+
+def _above_signature(below_greeting: list[str]) -> list[str]:
+    return list(takewhile(lambda line: not (_THANKS.fullmatch(line) or _is_name(line)), below_greeting))
+
+
 def _said(written: str) -> list[str]:
     lines = [line.strip() for line in _ADDED_BY_PROGRAMS.sub("", written).split("\n") if line.strip()]
     return list(takewhile(lambda line: not _CLOSING.fullmatch(line.rstrip(",.!")), lines))
 
 
 def _is_name(line: str) -> bool:
-    words = line.split()
-    return len(words) <= 3 and all(word.isalpha() and word.istitle() for word in words)
+    return line.istitle() and bool(_NAME.fullmatch(line))
 
 
 def holds_answer(copy: list[str]) -> bool:
