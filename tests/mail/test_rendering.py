@@ -29,7 +29,13 @@ def test_a_cited_image_points_at_the_host(url):
 
 
 @pytest.mark.parametrize(
-    "mail", [plain("a\u202egpj.exe"), html("a&#x202e;gpj.exe"), html("a<bdo dir=rtl>gpj.exe</bdo>")]
+    "mail",
+    [
+        plain("a\u202egpj.exe"),
+        html("a&#x202e;gpj.exe"),
+        html("a<bdo dir=rtl>gpj.exe</bdo>"),
+        plain("a\u202e" + "\u200f".join("gpj.exe")),
+    ],
 )
 def test_no_override_turns_a_word_around(mail):
     page = render(mail)

@@ -118,6 +118,10 @@ def test_a_senders_colours_are_kept(show):
         "<div style='font: 0/0 a'>Big sale</div>",
         "<table><tr hidden><td>Big<td>sale</table>",
         "<style><!-- /* a */ p, span.pre { display: none } --></style><span class='a pre'>Big sale</span>",
+        "<style>body .wrap > .pre { display: none }</style><div class=wrap><i class=pre>Big sale</i></div>",
+        """<style>@media screen { span[class="pre"] { display: none } }</style><span class=pre>Big sale</span>""",
+        "<style>.pre { font-size: 1px }</style><div class=pre>Big sale</div>",
+        "<div style='color: transparent; height: 0; width: 0'>Big sale</div>",
     ],
 )
 def test_a_preheader_is_folded_away_and_one_click_shows_it(show, page, preheader):
@@ -144,6 +148,27 @@ def test_a_sentence_is_never_shown_without_one_of_its_words(show, markup):
     assert min(word["size"] for word in words) > 10
 
 
+@pytest.mark.parametrize(
+    "markup",
+    [
+        "<style>.text { font-size: 16px }</style><div style='font-size: 0'><div class=text>Cancelled</div></div>",
+        "<style>td p { font-size: 14px }</style><table><td style='font-size: 0'><p>Cancelled</table>",
+        "<div style='font-size: 0'><font size=3>Cancelled</font></div>",
+        "<style>.owa .text { display: none }</style><div class=owa></div><div class=text>Cancelled</div>",
+        "<div style='width: 0'>Cancelled</div>",
+    ],
+)
+def test_what_a_mail_program_would_show_is_neither_folded_away_nor_squeezed(show, markup):
+    words = show(html(f"{markup}<div>Footer</div>"))
+    assert said(words) == "Cancelled Footer"
+    assert words[0]["size"] > 10 and words[0]["bottom"] - words[0]["top"] < 25
+
+
+def test_a_senders_word_break_breaks_no_number(show):
+    number, *_ = show(html(f"<table><td width=1><p style='word-break: break-all'>9,876.21<td>{'long ' * 50}</table>"))
+    assert number["bottom"] - number["top"] < 20
+
+
 def test_no_number_of_an_invoice_breaks(show, page):
     numbers = [word for word in show(reported("invoice")) if re.search(r"\d", word["text"])]
     assert len(numbers) == 15
@@ -162,6 +187,7 @@ def test_a_number_with_spaces_or_hyphens_stays_on_one_line(show, number):
     [
         "<table width=600><td width=600><table style='width: 560px; min-width: 560px'><td>{}</table></table>",
         "<div style='width: 500pt'>{}</div>",
+        "<table width=600 style='width: 6.25in'><td>{}</table>",
         f"<table><td>{{}} https://example.org/{'a' * 200}</table>",
     ],
 )
@@ -214,13 +240,19 @@ def test_an_icon_is_not_squeezed_by_the_text_beside_it(show, page):
         html("<div>iPhone 15 لا يعمل</div>"),
         html("<ul><li>&#1513;&#1500;&#1493;&#1501;</ul>"),
         html("<html dir=rtl><body><p>12345"),
+        html("<div dir=ltr>مرحبا، جهاز iPhone لم يصل</div>"),
     ],
-    ids=range(5),
+    ids=range(6),
 )
 def test_arabic_and_hebrew_run_right_to_left(show, mail):
     words = show(mail)
     assert {word["direction"] for word in words} == {"rtl"}
     assert max(word["right"] for word in words) > 330
+
+
+def test_a_plain_arabic_line_may_begin_with_a_latin_name(show):
+    first, *_, last = show(plain("iPhone لا يعمل منذ أمس"))
+    assert first["right"] > last["right"]
 
 
 def test_each_paragraph_runs_its_own_way(show):

@@ -9,9 +9,10 @@ import nh3
 
 from deskinlet.mail.html_text import html_to_text
 from deskinlet.mail.markup import unescape
-from deskinlet.mail.rendering.directions import direction, has_right_to_left, lean
+from deskinlet.mail.rendering.directions import direction, has_right_to_left, lean, with_marks
 from deskinlet.mail.rendering.restyling import Page
-from deskinlet.mail.rendering.styles import Sheet, safe_style
+from deskinlet.mail.rendering.sheets import Sheet
+from deskinlet.mail.rendering.styles import safe_style
 from deskinlet.mail.rendering.tidy import tidy
 from deskinlet_hostapi import Attachment, InboundMessage
 
@@ -39,6 +40,8 @@ _REMOTE_URL = re.compile(r"""(?:url\(|background=|src=)["']?https?://""", re.IGN
 _COLORED = re.compile(r"color|background|<img|<mark|<body[^<>]*text=", re.IGNORECASE)
 # An override can turn "gpj.exe" around. An embedding sets the same direction, and leaves each word as it is spelt.
 _EMBEDDINGS = {"\u202d": "\u202a", "\u202e": "\u202b"}
+# Between Latin letters, these marks do the same.
+_MARKS_IN_A_WORD = re.compile(r"(?<=[A-Za-z0-9.])[\u061c\u200f]++(?=[A-Za-z0-9.])")
 # Each grows by its style. A real mail has a few thousand.
 _MOST_TAGS = 100_000
 
@@ -54,7 +57,7 @@ def render_html(message: InboundMessage, url_for: Callable[[Attachment], str], r
     html = _render(message, url_for, remote_images)
     for override, embedding in _EMBEDDINGS.items():
         html = html.replace(override, embedding)
-    return html
+    return _MARKS_IN_A_WORD.sub("", html)
 
 
 def _render(message: InboundMessage, url_for: Callable[[Attachment], str], remote_images: bool) -> str:
@@ -81,7 +84,7 @@ def _render(message: InboundMessage, url_for: Callable[[Attachment], str], remot
 
 def _as_text(text: str) -> str:
     runs = direction(lean(text) if has_right_to_left(text) else 0)
-    return f'<div dir="{runs}" style="{_FRAME}; {_PLAIN}">{escape(text)}</div>'
+    return f'<div dir="{runs}" style="{_FRAME}; {_PLAIN}">{escape(with_marks(text))}</div>'
 
 
 def _notes(page: Page, source: str) -> str:

@@ -17,7 +17,8 @@ _CANNOT_BREAK = re.compile(r"[\w.,]++")
 
 
 def fit(tag: str, attributes: dict[str, str], style: Style) -> None:
-    style.pop("max-height", None)
+    for name in ("max-height", "overflow-wrap", "word-break"):
+        style.pop(name, None)
     width, height = (style.get(name) or attributes.get(name, "") for name in ("width", "height"))
     if (pixels(style.get("min-width", ""), 16) or 0) > _NARROW / 4:
         del style["min-width"]
@@ -28,6 +29,9 @@ def fit(tag: str, attributes: dict[str, str], style: Style) -> None:
     elif tag not in _ROWS_AND_CELLS:
         if (pixels(width) or 0) > _NARROW:
             style |= {"width": "100%", "max-width": f"{pixels(width):g}px"}
+        for name in ("width", "max-width"):
+            if pixels(style.get(name, "")) == 0:  # Each letter would get a line of its own.
+                del style[name]
         # Words that wrap into more lines need more room.
         if tag != "table" and "height" in style:
             style["min-height"] = style.pop("height")

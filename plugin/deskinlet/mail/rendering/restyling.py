@@ -1,7 +1,8 @@
 """A mail restyled to be readable in any host's page. This is about looks only; safety is the sanitiser's."""
 
 import re
-from collections.abc import Callable
+from collections import Counter
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from html import escape
 
@@ -9,7 +10,8 @@ from deskinlet.mail.markup import Tag, tokens, unescape
 from deskinlet.mail.rendering.colors import BLACK, WHITE, Color, read_color, readable
 from deskinlet.mail.rendering.directions import direction, has_right_to_left, lean
 from deskinlet.mail.rendering.fitting import cell_text, fit
-from deskinlet.mail.rendering.styles import Sheet, Style, hides, pixels, write_style
+from deskinlet.mail.rendering.sheets import Sheet, selectors_of
+from deskinlet.mail.rendering.styles import Style, hides, pixels, read_style, write_style
 from deskinlet.mail.rendering.tidy import VOID, start_tag
 
 _BLOCKS = {"p", "div", "h1", "h2", "h3", "h4", "h5", "h6", "blockquote", "pre", "center", "address", "section"}
@@ -29,6 +31,7 @@ class _Element:
     """An open element, with what its content inherits."""
 
     name: str = ""
+    selectors: Sequence[str] = ()
     ink: Color = BLACK
     background: Color = WHITE
     # An inline element's background is not painted behind the blocks in it.
@@ -53,6 +56,7 @@ class Page:
         self._written: list[str] = []
         self._hidden: list[str] = []
         self._opened = [_Element()]
+        self._around = Counter(["html", "body"])
         for token in tokens(html):
             if isinstance(token, str):
                 self._write(unescape(token))
@@ -66,19 +70,22 @@ class Page:
 
     def _open(self, tag: Tag) -> None:
         parent, attributes = self._opened[-1], tag.attributes()
-        style = self._sheet.style_of(tag.name, attributes)
+        selectors = selectors_of(tag.name, attributes)
+        style = self._sheet.style_of(selectors, self._around.get) | read_style(attributes.get("style", ""))
         element = replace(
             parent,
             name=tag.name,
-            font_size=_font_size(style, parent.font_size),
+            selectors=selectors,
+            font_size=_font_size(style, 16 if "size" in attributes else parent.font_size),
             is_hidden=parent.is_hidden or "hidden" in attributes or hides(style),
             is_in_cell=parent.is_in_cell or tag.name in ("td", "th"),
-            has_direction=parent.has_direction or "direction" in style or attributes.get("dir", "auto") != "auto",
+            has_direction=parent.has_direction or _states_direction(tag.name, attributes, style),
             start=len(self._written),
             lean=0,
         )
         if tag.name not in VOID:
             self._opened.append(element)
+            self._around.update(selectors)
         self._break_for(element)
         if element.is_hidden:
             return
@@ -101,6 +108,7 @@ class Page:
         if len(self._opened) == 1:
             return
         element = self._opened.pop()
+        self._around.subtract(element.selectors)
         self._break_for(element)
         if element.is_hidden:
             return
@@ -168,6 +176,11 @@ def _paint(element: _Element, parent: _Element, attributes: dict[str, str], styl
     element.ink = ink or (_LINK_INK if "href" in attributes else parent.ink)
     if ink or background or element.name not in _NEUTRAL:
         style["color"] = str(readable(element.ink, element.background))
+
+
+def _states_direction(name: str, attributes: dict[str, str], style: Style) -> bool:
+    stated = style.get("direction") or attributes.get("dir", "auto")
+    return stated != "auto" and (name, stated) != ("div", "ltr")  # Gmail and Apple Mail wrap any text in that.
 
 
 def _takes_room(declaration: tuple[str, str]) -> bool:

@@ -1,7 +1,6 @@
 """What a mail's CSS says, and the part of it that is safe in the host's page."""
 
 import re
-from collections.abc import Mapping
 
 Style = dict[str, str]
 
@@ -17,15 +16,8 @@ _SAFE_VALUE = re.compile(
 )
 _LONGEST_VALUE = 300
 
-_SHEET = re.compile(r"<style\b[^>]*+>?(.*?)(?:</style|\Z)", re.IGNORECASE | re.DOTALL)
-_COMMENT = re.compile(r"/\*.*?(?:\*/|\Z)|<!--|-->", re.DOTALL)
-_UP_TO_BRACE = re.compile(r"([^{}]*+)([{}]|\Z)")
-_SIMPLE_SELECTOR = re.compile(r"\w*+[.#][\w-]++")
-# A layout would come apart without the rules that are not read.
-_FROM_SHEETS = {"color", "background-color", "direction", "display", "visibility", "opacity", "max-height", "overflow"}
-
-_LENGTH = re.compile(r"(\d*\.?\d+)\s?(px|pt|r?em|%|)")
-_PIXELS = {"": 1, "px": 1, "pt": 4 / 3, "rem": 16}
+_LENGTH = re.compile(r"(\d*\.?\d+)\s?(px|pt|in|[cm]m|r?em|%|)")
+_PIXELS = {"": 1, "px": 1, "pt": 4 / 3, "in": 96, "cm": 96 / 2.54, "mm": 96 / 25.4, "rem": 16}
 
 
 def read_style(source: str) -> Style:
@@ -67,33 +59,5 @@ def hides(style: Style) -> bool:
         style.get("display", "").lower() == "none"
         or style.get("visibility", "").lower() == "hidden"
         or pixels(style.get("opacity", ""), 1) == 0
-        or (is_flat and style.get("overflow", "").lower() == "hidden")
+        or (is_flat and (style.get("overflow", "").lower() == "hidden" or style.get("color") == "transparent"))
     )
-
-
-class Sheet:
-    """The rules of a page that colour or hide one class or id, on every screen."""
-
-    def __init__(self, html: str) -> None:
-        self._rules: dict[str, Style] = {}
-        for sheet in _SHEET.finditer(html):
-            depth, selectors = 0, ""
-            for match in _UP_TO_BRACE.finditer(_COMMENT.sub("", sheet[1])):
-                if match[2] == "{":
-                    depth, selectors = depth + 1, match[1].rpartition(";")[2]
-                elif depth:
-                    if depth == 1:
-                        self._add(selectors, read_style(match[1]))
-                    depth, selectors = depth - 1, ""
-
-    def style_of(self, tag: str, attributes: Mapping[str, str]) -> Style:
-        selectors = [*(f".{name}" for name in attributes.get("class", "").split()), f"#{attributes.get('id', '')}"]
-        style: Style = {}
-        for selector in selectors:
-            style |= self._rules.get(selector, {}) | self._rules.get(tag + selector, {})
-        return style | read_style(attributes.get("style", ""))
-
-    def _add(self, selectors: str, style: Style) -> None:
-        if style := {name: value for name, value in style.items() if name in _FROM_SHEETS}:
-            for selector in filter(_SIMPLE_SELECTOR.fullmatch, map(str.strip, selectors.split(","))):
-                self._rules.setdefault(selector, {}).update(style)
