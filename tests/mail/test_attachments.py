@@ -89,6 +89,14 @@ def test_uuencoded_files_are_taken_out_of_the_text(wrap, line_end):
     assert [(each.filename, each.data) for each in mail.attachments] == [("my scan.pdf", one), ("b.bin", two)]
 
 
+@pytest.mark.parametrize(
+    "file", [uuencoded("a.bin", b"\0\1\2").replace("644", "100644"), "begin-base64 644 a.bin\nAAEC\n====\n"]
+)
+def test_uuencodes_other_forms_are_files_too(file):
+    mail = read(plain(f"Hello\n{file}"))
+    assert (mail.text, [(each.filename, each.data) for each in mail.attachments]) == ("Hello", [("a.bin", b"\0\1\2")])
+
+
 def test_a_uuencoded_file_survives_the_loss_of_trailing_spaces():
     data = b"PK" + bytes(200)
     text = "\n".join(line.rstrip() for line in uuencoded("a.zip", data, backtick=False).split("\n"))

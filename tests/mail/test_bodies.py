@@ -202,6 +202,7 @@ def test_the_note_for_programs_without_mime_is_no_text():
         ("Wrong <style and size<br>Ada </3 you<br>", "Wrong <style and size\nAda </3 you"),
         ("See <https://example.org/a>", "See <https://example.org/a>"),
         ('<div class><td nowrap><o:p data-x y>a<br clear all/><img alt title="1 < 2">b<a href="cut', "a\nb"),
+        ("<style>p {}</style>I added the <script> tag<br>and <style> too", "I added the <script> tag\nand <style> too"),
         ("<style>never closed<body>Hello", "Hello"),
         ("<style type='text/css'/><p>Hello", "Hello"),
         ("<head><title/></head>Hello", "Hello"),
@@ -220,6 +221,7 @@ def test_html_alone_gives_readable_text(markup, text):
     [
         ("外部邮件", "<p>请取消订单</p>", "请取消订单"),
         ("[EXT]", "Cancel", "Cancel"),
+        ("If you cannot read this mail, call your help desk.", "<p>Help</p>", "Help"),
         ("Your mail program cannot show HTML.", "<p>No.</p>", "No."),
         ("You do not know the sender.", "You do not know the sender.<br>No", "No"),
         ("Please view this booking in HTML", "<p>ok</p>", "ok"),

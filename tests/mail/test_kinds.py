@@ -67,6 +67,7 @@ def test_machines_are_told_from_people(fields, kind):
         "From: orders@no-reply.example.net",
         *(f"From: {name}@example.net" for name in ("No_Reply", "do-not-reply", "shop.noreply", "no.reply+12")),
         *(f"From: {name}@example.net" for name in ("ne-pas-repondre", "nao-responda", "bounce-12", "list-bounces")),
+        *(f"From: {name}@example.net" for name in ("do-not-respond", "no-answer", "noreplay", "nobody")),
     ],
 )
 def test_a_persons_mail_can_forbid_an_automatic_answer(fields):

@@ -31,11 +31,19 @@ def with_missing_words(text: list[Passage], other: list[Passage]) -> list[Passag
     missing = _missing(compared, [plain, bare])
     lacking, whole = _letters("".join(missing)), _letters("".join(compared))
     # A letter or two on each side are no words to compare.
-    if not missing or (len(whole) == 1 and 0 < len(_letters(plain)) <= 2):
+    if len(whole) == 1 and 0 < len(_letters(plain)) <= 2:
         return text
+    if not missing:
+        return text + other if _is_there_by_chance(whole, bare) else text
     if len(lacking) > len(whole) / 2:
         return text + other if _missing(bare.split("\n"), [words]) else other
     return [*text, Passage("\n".join(missing), is_html=False)]
+
+
+def _is_there_by_chance(letters: str, plain: str) -> bool:
+    """A mail of a word or two, such as "Help", may stand in the middle of a banner's sentence."""
+    lines = [line for line in map(_letters, plain.split("\n")) if letters in line] if len(letters) <= 2 * _BLOCK else []
+    return bool(lines) and all(len(line) > 3 * len(letters) and not line.startswith(letters) for line in lines)
 
 
 def _tells_of(plain: str, symbols: str, pictures: str) -> bool:

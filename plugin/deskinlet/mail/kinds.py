@@ -12,9 +12,9 @@ _DAEMON = re.compile(r"mail(?:er)?[-_. ]?daemon|mail delivery (?:sub)?system", r
 _POSTMASTER = re.compile(r"post[-_]?master@", re.IGNORECASE)
 # Matched from the start of each word of an address, with the marks between its words left out.
 _NO_REPLY = re.compile(
-    r"(?:no|not|donot|dont|never|auto)repl(?:y|ies)|norespon[sd]|nocontestar|n[aã]orespond|nonrispondere"
-    r"|(?:ne)?pasrepondre|nichtantworten|keineantwort|niet(?:be)?antwoorden|svarainte|ikkesvar|svarikke|nieodpowiadaj"
-    r"|unmonitored|unattended"
+    r"(?:no|not|donot|dont|never|auto)(?:repl(?:a?y|ies)|respon[sd]|answer)|nocontestar|n[aã]orespond|nonrispondere"
+    r"|(?:ne)?pasrepondre|nichtantworten|keineantwort|niet(?:be)?antwoorden|geenantwoord|svarainte|ikkesvar|svarikke"
+    r"|nieodpowiadaj|unmonitored|unattended|nobody$|devnull$"
 )
 _WORD_BREAK = re.compile(r"[-_.+=]+")
 _FAILURE_SUBJECT = re.compile(

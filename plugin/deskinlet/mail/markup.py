@@ -19,14 +19,15 @@ _BARE_ATTRIBUTES = (
 # Scripts forget to escape what people type, as in "if a <b then call". A browser would swallow the words that follow.
 _WORDS = rf"""(?! \s++ [^\s<>=/]*+ (?!\s*+=) (?:[^<>=]++|=(?!["']))*+ (?:<|\Z) )
               (?! \s++ (?!(?:{_BARE_ATTRIBUTES})\b) [^\W_]++ (?![:-]) [^<>=]*+ (?<!/)> )"""
-_MARKUP = re.compile(
-    rf"""<!--(?:-?>|.*?(?:--!?>|\Z))
-      | <(?P<hidden>script|style)(?=[\s/>]){_WORDS}(?![^<>]*+(?<=/)>).*?(?:</(?P=hidden)\s*+>|(?=<body\b)|\Z)
-      | <title(?:\s[^<>]*+)?>[^<]*+</title\s*+>
-      | <(?P<slash>/?)(?P<name>[a-z][\w:.-]*+)(?<![:.])(?=[\s/>]){_WORDS}
-        (?P<attributes>(?:=\s*+(?:"[^"]*+"|'[^']*+')|[^>=]++|=)*+)>?
-      | <(?:[!?]|/(?=[a-z>]))[^>]*+>?""",
-    re.VERBOSE | re.IGNORECASE | re.DOTALL,
+_CODE = rf"""<(?P<code>script|style)(?=[\s/>]){_WORDS}(?![^<>]*+(?<=/)>)
+             .*?(?:</(?P=code)\s*+>|(?=<body\b)|(?P<never_closed>\Z))"""
+_OTHER = rf"""<!--(?:-?>|.*?(?:--!?>|\Z))
+            | <title(?:\s[^<>]*+)?>[^<]*+</title\s*+>
+            | <(?!script>|style>)(?P<slash>/?)(?P<name>[a-z][\w:.-]*+)(?<![:.])(?=[\s/>]){_WORDS}
+              (?P<attributes>(?:=\s*+(?:"[^"]*+"|'[^']*+')|[^>=]++|=)*+)>?
+            | <(?:[!?]|/(?=[a-z>]))[^>]*+>?"""
+_MARKUP, _MARKUP_BUT_CODE = (
+    re.compile(pattern, re.VERBOSE | re.IGNORECASE | re.DOTALL) for pattern in (f"{_CODE}|{_OTHER}", _OTHER)
 )
 _MOST_ATTRIBUTES = 200
 _ATTRIBUTE = re.compile(r"""([^\s/=]++)(?:\s*+=\s*+(?:"([^"]*+)"|'([^']*+)'|(\S*+)))?""")
@@ -52,7 +53,7 @@ class Tag(NamedTuple):
 def tokens(page: str) -> Iterator[Tag | str]:
     """Tags and the still escaped text between them, without comments, scripts, style sheets and the title."""
     position = 0
-    for match in _MARKUP.finditer(page):
+    for match in _markup(page):
         if match.start() > position:
             yield from slices(page, position, match.start())
         position = match.end()
@@ -62,7 +63,15 @@ def tokens(page: str) -> Iterator[Tag | str]:
 
 
 def without_tags(page: str) -> str:
-    return unescape(_MARKUP.sub("", page))
+    return unescape("".join(token for token in tokens(page) if isinstance(token, str)))
+
+
+def _markup(page: str) -> Iterator[re.Match[str]]:
+    for match in _MARKUP.finditer(page):
+        if match["never_closed"] is None:
+            yield match
+        else:  # Somebody typed "<script>" into a form, and the rest is their words.
+            yield from _MARKUP_BUT_CODE.finditer(page, match.start())
 
 
 def unescape(text: str) -> str:

@@ -16,7 +16,7 @@ _BASE64_LINES = re.compile(
 _FULL_LINE = re.compile(rb"^[A-Za-z0-9+/]{60}", re.MULTILINE)
 _WORDS = re.compile(rb" (?:[A-Z]?[a-z]{2,}+(?![\w+/=])|[\x80-\xff])")
 _PADDED_SOFT_BREAK = re.compile(rb"=[ \t]++(?=\r?\n)")
-_UU_BEGIN = re.compile(rb"^begin [0-7]{3,4} .*\n", re.MULTILINE)
+_UU_BEGIN = re.compile(rb"^begin [0-7]{3,6} .*\n", re.MULTILINE)
 
 
 def from_base64(data: bytes | memoryview) -> bytes:
