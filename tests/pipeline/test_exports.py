@@ -61,6 +61,9 @@ def test_takeouts_labels_decide_in_any_language(rig, ingest, line_end):
         "Archived,Bin": "spam",
         "Draft": "draft",
         "Trash,Drafts": "draft",
+        "[Imap]/Drafts": "draft",
+        "Chat": "draft",
+        "Scheduled": "draft",
         "Sent,Opened": "own-message",
         "Papierkorb,Geöffnet": "spam",
         "=?UTF-8?Q?Archiv=C3=A9s,Envoy=C3=A9?=": "own-message",
@@ -72,6 +75,16 @@ def test_takeouts_labels_decide_in_any_language(rig, ingest, line_end):
     saved = b"".join(SEPARATOR.encode() + line_end + mail + line_end for mail in mails.values())
 
     ingest({"All mail Including Spam and Trash.mbox": saved})
+
+    assert fates(rig, mails) == expected
+
+
+def test_a_users_own_label_keeps_no_mail_of_the_inbox_from_the_host(rig, ingest):
+    own = ["Inbox,Junk", "Inbox,Outbox", "Archived,Scheduled", "Archived,Draft-2025", "Inbox,Chat bot"]
+    expected = dict.fromkeys(own, "stored") | {"Inbox,Trash": "spam", "[Imap]/Trash": "spam"}
+    mails = {labels: takeout(labels, on_top(HOP)) for labels in expected}
+
+    ingest({"all.mbox": mbox(*mails.values())})
 
     assert fates(rig, mails) == expected
 

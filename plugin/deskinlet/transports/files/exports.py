@@ -21,6 +21,7 @@ _MOZILLA_BITS: tuple[tuple[str, int, Flag], ...] = (
 _MAILDIR_LETTERS: dict[str, Flag] = {"D": "draft", "T": "trash"}
 # Like drafts, these were never sent as mail.
 _NOT_MAIL = {"Chat", "Scheduled"}
+_OF_IMAP_CLIENTS = re.compile(r"^\[[\w ]+\]/")  # As in "[Imap]/Drafts".
 _HEX = re.compile(r"[\da-fA-F]{1,8}")
 _SEPARATOR_DATE = re.compile(r"\b(?:Mon|Tue|Wed|Thu|Fri|Sat|Sun),? .*")
 # Programs and devices that do not know the time write 1970, or a year before it.
@@ -33,17 +34,15 @@ def arrival(mail: SavedMail, now: datetime) -> Arrival:
     exported = Headers(takewhile(lambda field: field[0].lower() not in ("received", "from"), fields.fields))
     labels = _takeout_labels(exported)
     # Some servers keep every folder below the inbox, Sent included.
-    labels |= {name for name in mail.folders if flag_of(name) not in (None, "inbox")}
-    flags = {flag for name in labels if (flag := flag_of(name))}
-    if labels & _NOT_MAIL:
-        flags.add("draft")
+    folders = {name: flag for name in mail.folders if (flag := flag_of(name)) and flag != "inbox"}
+    flags = {*_takeout_flags(labels, was_received="received" in fields), *folders.values()}
     flags |= _thunderbird_flags(exported)
     flags |= {flag for letter, flag in _MAILDIR_LETTERS.items() if letter in mail.maildir_flags}
     # A draft that was thrown away lies in Trash. Sent and received mail can carry this header too.
     if "x-mozilla-draft-info" in fields and "received" not in fields and "sent" not in flags:
         flags.add("draft")
     received_at = next((time for time in _times(mail, fields) if time and _EARLIEST <= time <= now), None)
-    return Arrival(mail.data, frozenset(flags), frozenset(labels), received_at)
+    return Arrival(mail.data, frozenset(flags), frozenset({*labels, *folders}), received_at)
 
 
 def _times(mail: SavedMail, fields: Headers) -> Iterator[datetime | None]:
@@ -58,6 +57,14 @@ def _takeout_labels(exported: Headers) -> set[str]:
         return set()
     names = next(csv.reader([decode_words(exported["x-gmail-labels"])], skipinitialspace=True), [])
     return {name.strip() for name in names} - {""}
+
+
+def _takeout_flags(labels: set[str], *, was_received: bool) -> set[Flag]:
+    """Gmail's labels stand among the user's own, who may call one "Junk" or "Scheduled"."""
+    flags = {flag for name in labels if not name[-1].isdigit() and (flag := flag_of(_OF_IMAP_CLIENTS.sub("", name)))}
+    if not was_received:
+        return flags | {"draft"} if labels & _NOT_MAIL else flags
+    return flags & {"inbox", "sent"} if "inbox" in flags and labels.isdisjoint(("Spam", "Trash")) else flags
 
 
 def _thunderbird_flags(exported: Headers) -> set[Flag]:
