@@ -7,6 +7,7 @@ import socket
 import subprocess
 import sys
 import zipfile
+from datetime import UTC, datetime, timedelta
 from pathlib import Path
 
 import pytest
@@ -122,6 +123,15 @@ def test_peoples_own_mail_is_shown_as_it_is_with_nothing_staged():
         assert "02 Mar 2020, 09:00" in page
         assert "\u202e" not in page and page.count("long") < 40
     assert "An earlier question" in conversation.partition("<details>")[2]
+
+
+def test_peoples_own_mail_keeps_its_times_and_is_no_flood():
+    weeks = [datetime(2017, 1, 2, tzinfo=UTC) + timedelta(weeks=n) for n in range(25)]
+    with set_stage() as stage:
+        show(stage).carry([Arrival(letter(), received_at=at) for at in weeks])
+        assert [each.received_at for each in stage.inlet.deliveries.list(state="stored")] == weeks[::-1]
+        assert stage.inlet.status().problems == ()
+        assert "02 Jan 2017" in requests.get(stage.url).text
 
 
 SABOTAGE = """

@@ -69,7 +69,7 @@ class SampleDesk:
         entry = _insert(
             self._entries,
             ticket=ticket,
-            at=message.date and message.date.astimezone(UTC).isoformat(),
+            at=(message.date or message.received_at).astimezone(UTC).isoformat(),
             kind=message.kind,
             name=message.author.name,
             address=message.author.address,

@@ -43,5 +43,5 @@ def inbox(desk: SampleDesk) -> Blueprint:
     return pages
 
 
-def _dated(at: str | None) -> str:
-    return f"{datetime.fromisoformat(at):%d %b %Y, %H:%M} UTC" if at else "undated"
+def _dated(at: str) -> str:
+    return f"{datetime.fromisoformat(at):%d %b %Y, %H:%M} UTC"

@@ -12,6 +12,7 @@ from deskinlet.demo.stage import MAILBOX, Stage
 from deskinlet.ledger.claims import FIRST_RETRY
 from deskinlet.ledger.records import Delivery
 from deskinlet.mailboxes.reconcile import POLL_WHILE_WATCHED, SECOND_LOOK
+from deskinlet.pipeline.order import LOOK_AGAIN
 from deskinlet.transports.gmail.labels import FLAGS
 from deskinlet_hostapi import DeadLetter
 
@@ -42,8 +43,10 @@ class Show:
 
     def carry(self, mails: Sequence[Arrival]) -> Account:
         """People's own mail, to which nothing is added and nothing is done."""
-        self._narrate("Your mail arrives.")
-        self._receive_all(mails)
+        self._narrate("Your mail arrives, each at its own time.")
+        now = self._inlet.clock.now()
+        self._receive_all(sorted(mails, key=lambda mail: mail.received_at or now))
+        self._work(LOOK_AGAIN.total_seconds())  # An answer may have waited for a mail that is not among them.
         return draw_up(self._stage, self._mailed)
 
     def _report_changes(self) -> None:
@@ -108,7 +111,8 @@ class Show:
         for start in range(0, len(mails), BURST):
             for position, mail in enumerate(burst := mails[start : start + BURST], 1):
                 labels = [label for label, flag in FLAGS.items() if flag in mail.flags] or ["INBOX"]
-                self._receive(mail.data, labels=labels, push=position == len(burst))  # Gmail pushes once a second.
+                # Gmail pushes once a second.
+                self._receive(mail.data, labels=labels, at=mail.received_at, push=position == len(burst))
             self._push()
 
     def _receive(self, mail: bytes, *, ticket: int | None = None, **how: Any) -> None:

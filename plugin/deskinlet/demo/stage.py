@@ -15,7 +15,7 @@ from flask import Flask
 from werkzeug.serving import WSGIRequestHandler, make_server
 
 from deskinlet import web
-from deskinlet.clock import Clock
+from deskinlet.clock import EPOCH, Clock
 from deskinlet.demo.desk import SampleDesk
 from deskinlet.demo.inbox import inbox
 from deskinlet.inlet import Inlet
@@ -79,7 +79,8 @@ def set_stage() -> Iterator[Stage]:
         inlet = Inlet(settings, [desk], clock=clock)
         inlet.migrate()
         gmail.mailbox(MAILBOX)
-        inlet.mailboxes.connect(MAILBOX, service_account=gmail.service_account())
+        inlet.mailboxes.connect(MAILBOX, service_account=gmail.service_account(), since=EPOCH)
+        inlet.jobs.drain()  # Or old mail would be taken for that of the first backfill.
 
         server = make_server(LOOPBACK, 0, _site(inlet, desk), threaded=True, request_handler=QuietHandler)
         threading.Thread(target=server.serve_forever, args=(0.05,), name="demo-site", daemon=True).start()
