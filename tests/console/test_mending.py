@@ -4,6 +4,7 @@ import pytest
 
 from deskinlet.transports.gmail.reader import GmailReader
 from deskinlet.web.console import actions
+from deskinlet_hostapi import DeadLetter
 from tests.console.operators import bury
 from tests.letters import SUPPORT, letter
 from tests.marks import on_every_database
@@ -256,6 +257,20 @@ def test_notice_is_shown_only_while_it_is_true(rig, box, operator):
     for done in ("resumed", "paused", "rebaselined", "released"):
         operator.open("/source", name=SUPPORT, done=done)
         assert operator.texts("[role=status]") == []
+
+
+def test_mail_that_has_died_again_is_not_said_to_be_queued(rig, operator):
+    def refuse(*_):
+        raise DeadLetter("still closed")
+
+    [key] = bury(rig, letter())
+    rig.desk.on["store_conversation"] = refuse
+    rig.deliveries.retry(key)
+    rig.work()
+
+    operator.open(f"/messages/{key}", done="retried")
+
+    assert (rig.states(), operator.texts("[role=status]")) == (["dead"], [])
 
 
 def test_page_does_not_wait_for_a_provider_that_stalls(rig, box, operator, monkeypatch):

@@ -78,6 +78,18 @@ def test_an_unquoted_subject_or_name_makes_no_cause_of_each_mail(rig, error):
     assert [(each.count, bool(each.where)) for each in rig.deliveries.causes()] == [(4, True)]
 
 
+@pytest.mark.parametrize("error", [KeyError, lambda domain: LookupError(f"no firm at {domain}")], ids=["key", "text"])
+def test_the_senders_domain_makes_no_cause_of_each_mail(rig, error):
+    def refuse(message, _):
+        raise error(message.author.address.partition("@")[2])
+
+    rig.desk.on["store_conversation"] = refuse
+    rig.accept(letter(author="ada@north.example"), letter(author="bob@south.example"))
+    outlast_retries(rig)
+
+    assert [each.count for each in rig.deliveries.causes()] == [2]
+
+
 def test_one_librarys_error_is_a_cause_for_each_caller(rig):
     def read_settings():
         json.loads("")
@@ -113,6 +125,15 @@ def test_one_librarys_error_is_a_cause_for_each_caller(rig):
         ('IntegrityError: null value in column "{}" of relation "ticket"', "owner", "queue", False),
         ("IntegrityError: (1048, \"Column '{}' cannot be null\")", "owner", "queue", False),
         ("IntegrityError: (1062, \"Duplicate entry '{}' for key 'subject'\")", "Help", "Printer on fire", True),
+        ("KeyError: '{}'", "S3_BUCKET", "OAUTH2_SECRET", False),
+        ("KeyError: '{}'", "addressLine1", "customField2", False),
+        ("OSError: the CRM answered {}", "403", "503", False),
+        ("LookupError: Order {} not found", "QXKTPL", "4521", True),
+        ("ValidationError: {{'{}': ['This field cannot be blank.']}}", "title", "queue", False),
+        ("ValidationError: ['{}.']", "The queue is closed", "The file is too large", False),
+        ("ValidationError: {{'order': ['“{}” is not a valid UUID.']}}", "none", "A-17", True),
+        ("ValidationError: 1 validation error\n{}\n  Field required [type=missing, input=1]", "sla", "team", False),
+        ("ValidationError: 1 validation error\ncc.{0}\n  Bad [type=missing, input={0}]", "1", "2", True),
         ("psycopg2.errors.{}: no", "UniqueViolation", "CheckViolation", False),
     ],
 )

@@ -148,3 +148,9 @@ def test_an_endless_subject_or_name_takes_a_bounded_room_and_hides_nothing_else(
 
     assert desk.sql("SELECT COUNT(*) FROM deskinlet_word")[0][0] <= 192
     assert len(found(rig, "refund ada@example.org")) == 1
+
+
+def test_a_long_code_before_the_at_sign_does_not_hide_the_domain(rig):
+    deliver(rig.inlet, letter("Question", author="3f2b8c1e-9a4d-4e7b-b1c6-5d8e2f7a9c30@reply.market.example"))
+
+    assert found(rig, "market") == found(rig, "market.example") == ["Question"]

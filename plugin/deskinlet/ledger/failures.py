@@ -14,13 +14,18 @@ MAX_TEXTS = 3
 _FRAME = re.compile(r'^ +File "(.*)", line \d+, in (.*)', re.MULTILINE)
 
 # Order numbers, ids, times, paths and addresses differ from mail to mail, and from attempt to attempt.
-_PARTICULARS = re.compile(r"(?<!\S)(?!(?<=HTTP )\d{3}\b|(?<=status )\d{3}\b)(?=\S*?[\d@/])\S++")
+_PARTICULARS = re.compile(r"(?<!\S)(?=\S*?[\d@/])\S++")
+_LETTER_CODE = re.compile(r"\b((?i:order|booking|invoice|ticket|reference):? )[A-Z]{4,}+\b")
+_STATUS = re.compile(r"\b(?:HTTP|status|status[ _]code|answered|returned|responded(?: with)?)[:= ]++([1-5]\d\d)\b")
 _QUOTED = re.compile(r"""(?<!\w)b?(['"“‘«])(.*?)(?:(?:\1|[”’»])(?!\w)|$)""")
 # So does what an error quotes, unless that is a name in the host's code or schema.
-_NAME = re.compile(r"[A-Za-z_][A-Za-z_.-]*+(?: [A-Za-z]++)?|[a-z_.]++\d\d?[a-z_.]*+")
+_NAME = re.compile(r"[A-Za-z_][A-Za-z_.-]*+(?: [A-Za-z]++)?|[a-z][A-Za-z_.]*+\d\d?[a-z_.]*+|[A-Z]++\d_[A-Z_]++")
 _ERRORS_ABOUT_NAMES = ("KeyError", "AttributeError", "NameError", "TypeError", "ImportError", "ModuleNotFoundError")
 _BEFORE_A_NAME = re.compile(r"(?:attribute|column|constraint|field|header|key|keyword|relation|table):? $", re.I)
 _BARE_COLUMN = re.compile(r"\bcolumn:? (\w++\.\w++)")
+# Django lists its sentences, by field or not. pydantic gives each field a line, and the kind of its error below.
+_LISTED_SENTENCES = re.compile(r"""(?:\{'\w++': )?\[(?:ErrorDetail|['"])""")
+_INVALID_FIELD = re.compile(r"^(\S++)\n .*?\[type=(\w++)", re.MULTILINE)
 _MYSQL_MESSAGE = re.compile(r"""\(\d+, (['"])(.*)\1\)""")
 
 
@@ -29,7 +34,7 @@ class Failure:
     headline: str
     traceback: str
     mail_texts: tuple[str, ...] = ()
-    """The mail's subject and names, which an error may repeat without quotes."""
+    """The mail's subject, names and sender's domain, which an error may repeat without quotes."""
 
     @classmethod
     def of(cls, error: BaseException, *mail_texts: str | None) -> Self:
@@ -47,7 +52,8 @@ class Failure:
     def cause(self) -> str:
         """Equal for failures in the same functions and for the same reason. Lines move, so they do not count."""
         kind, _, message = self.headline.partition("\n")[0].partition(": ")
-        return short_hash(f"{self._frames()} {kind} {_in_general(kind, message, self.mail_texts)}")
+        fields = [re.sub(r"\.\d+", "", each[1]) + each[2] for each in _INVALID_FIELD.finditer(self.headline)]
+        return short_hash(" ".join([str(self._frames()), kind, _in_general(kind, message, self.mail_texts), *fields]))
 
     @property
     def where(self) -> str | None:
@@ -82,10 +88,13 @@ def _in_general(kind: str, message: str, mail_texts: Collection[str]) -> str:
 
     def is_name(quoted: re.Match[str]) -> bool:
         expected = kind in _ERRORS_ABOUT_NAMES or _BEFORE_A_NAME.search(quoted.string, 0, quoted.start())
-        is_mails = " " in quoted[2] and quoted[2] in mail_texts
+        is_mails = quoted[2] in mail_texts and (" " in quoted[2] or "." in quoted[2])
         return bool(_NAME.fullmatch(quoted[2]) and (expected or "_" in quoted[2])) and not is_mails
 
+    if _LISTED_SENTENCES.match(message):
+        message = _QUOTED.sub(r" \2 ", message)
     if wrapped := _MYSQL_MESSAGE.fullmatch(message := _without(mail_texts, message)):
         message = wrapped[2]
     names = [quoted[2] for quoted in _QUOTED.finditer(message) if is_name(quoted)] + _BARE_COLUMN.findall(message)
-    return " ".join([*_PARTICULARS.sub("", _QUOTED.sub("0", message)).split(), *names])
+    unquoted = _LETTER_CODE.sub(r"\1", _QUOTED.sub("0", message))
+    return " ".join([*_PARTICULARS.sub("", unquoted).split(), *_STATUS.findall(unquoted), *names])

@@ -28,7 +28,9 @@ _PLAIN = str.maketrans(dict(zip("øłđðħı’", "olddhi'", strict=True)) | {"
 def of_mail(subject: str | None, *people: str | None) -> list[str]:
     """`people` are names and addresses. A word that begins another is left out, since that one answers for it."""
     words = {*_of_text(subject or "", WORDS_A_SUBJECT)}
-    for text in {form for each in people if each for form in (each, _as_people_spell_it(each))}:
+    forms = {form for each in people if each for form in (each, _as_people_spell_it(each))}
+    # The domain too, since a long code before the @ can use up an address's words.
+    for text in forms | {each.rpartition("@")[2] for each in forms if len(_BEGINNING.findall(each)) >= WORDS_A_NAME}:
         words.update(_of_text(text, WORDS_A_NAME))
     return [word for word, following in pairwise([*sorted(words), ""]) if not following.startswith(word)]
 

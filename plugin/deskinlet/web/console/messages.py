@@ -64,10 +64,10 @@ def offered(story: Story) -> tuple[str, ...]:
 
 
 def last_action(story: Story) -> str | None:
-    """What an operator last did to it."""
-    return next(
-        (each.kind for each in reversed(story.events) if each.kind in ("retried", "released", "discarded")), None
-    )
+    """What an operator last did to it, unless it has died since."""
+    kinds = (each.kind for each in reversed(story.events))
+    last = next((kind for kind in kinds if kind in ("retried", "released", "discarded", "dead")), None)
+    return None if last == "dead" else last
 
 
 def preview(operations: Operations) -> Response:
