@@ -203,6 +203,7 @@ def test_the_note_for_programs_without_mime_is_no_text():
         ("See <https://example.org/a>", "See <https://example.org/a>"),
         ('<div class><td nowrap><o:p data-x y>a<br clear all/><img alt title="1 < 2">b<a href="cut', "a\nb"),
         ("<style>p {}</style>I added the <script> tag<br>and <style> too", "I added the <script> tag\nand <style> too"),
+        ("Hello<style type='text/css'>p { cut", "Hello"),
         ("<style>never closed<body>Hello", "Hello"),
         ("<style type='text/css'/><p>Hello", "Hello"),
         ("<head><title/></head>Hello", "Hello"),

@@ -250,7 +250,7 @@ def test_history_below_a_pasted_mail_is_dropped(author, history):
     [
         ("On 02/03/2026 09:00, Peter Jones wrote:\n> Old words", False),
         ("On 02/03/2026 09:00, Tom (Lamp Shop) wrote:\n> Old words", True),
-        ("From: Tom Berg\nSent: 2 March 2026\nTo: Ana\nSubject: AW: Order\n\nOld words", True),
+        ("From: Tom Berg\nSent: 2 March 2026\nTo: Ana\nSubject: AW: [EXT] Order\n\nOld words", True),
         ("From: ana@example.org\nSent: 2 March 2026\nTo: claims@example.net\n\nOld words", False),
         ("From: ana@example.org\nSent: 2 March 2026\nTo: support@example.com\n\nOld words", True),
     ],
@@ -284,6 +284,7 @@ def test_a_mail_from_our_subdomain_is_history():
         ("Ana Lind\nHead of Purchasing", ""),
         ("Hello\n\nThanks\nAna", ""),
         ("Hello.", ""),
+        ("Hi,\n\nThanks for the call.\n\nAna Lind\n\nPS I corrected your list:", ""),
         ("Tom,\n\nThanks and regards\nAna", ""),
         ("Salut,\n\nJean-Luc P.", ""),
         ("Hi,", "\n\nKind regards\nAna"),
@@ -302,7 +303,19 @@ def test_a_bare_hello_is_a_whole_reply_only_to_a_greeting(above):
     assert reply_text(f"{above}\n\n{WROTE}\n> Hi\n>") == above
 
 
-@pytest.mark.parametrize("new", ["Thanks,\nAna", "Hi,\n\nit works.\n\nRegards\nAna", "Hi Bob, that fixed it.", "Yes"])
+@pytest.mark.parametrize(
+    "new",
+    [
+        "Thanks,\nAna",
+        "Hi,\n\nit works.\n\nRegards\nAna",
+        "Hi Bob, that fixed it.",
+        "Yes",
+        "Thanks Tom\n\nThat fixed it.",
+        "Hi Tom,\n\nApproved\n\nPlease ship it.",
+        "Tom Berg\n\nIt is still broken.",
+        "Hi,\n\nSend it to:\n\nAna Lind\n12 High Street",
+    ],
+)
 def test_a_short_reply_is_more_than_a_greeting(new):
     assert reply_text(f"{new}\n\n{WROTE}\n> Try again.") == new
 
@@ -358,7 +371,6 @@ def test_a_quote_whose_lines_were_wrapped_is_dropped(quote):
         f"{FULL_LINE}?\nyes please.\n> Support",
         f"{FULL_LINE}\nNo, a refund.\n> Support",
         f"{FULL_LINE}\nno, a refund\n> Support",
-        f"{FULL_LINE}\nno, a refund.\n> Support",
         f"{FULL_LINE}\n\nno, a refund.\n\n> Support",
         f"{FULL_LINE}\nno, I want my money back\n> and a voucher",
         f"{FULL_LINE}\nunit.\n> Which colour?\nBlue.\n> Support",

@@ -156,6 +156,12 @@ def test_a_sentence_is_never_shown_without_one_of_its_words(show, markup):
         "<div style='font-size: 0'><font size=3>Cancelled</font></div>",
         "<style>.owa .text { display: none }</style><div class=owa></div><div class=text>Cancelled</div>",
         "<div style='width: 0'>Cancelled</div>",
+        "<style>.row { font-size: 0 } .row > * { font-size: 14px }</style><div class=row><p>Cancelled</div>",
+        "<style>html { font-size: 62.5% } p { font-size: 2rem }</style><p>Cancelled</p>",
+        "<style media=print>.a { display: none }</style><p class=a>Cancelled</p>",
+        "<!--[if mso]><style>.a { display: none }</style><![endif]--><p class=a>Cancelled</p>",
+        "<style>p[class=a] { display: none }</style><p class='a b'>Cancelled</p>",
+        f"<style>{' ' * 32}@media only screen and (width: 9px) {{.a {{display: none}}}}</style><p class=a>Cancelled",
     ],
 )
 def test_what_a_mail_program_would_show_is_neither_folded_away_nor_squeezed(show, markup):
@@ -258,6 +264,7 @@ def test_a_plain_arabic_line_may_begin_with_a_latin_name(show):
 def test_each_paragraph_runs_its_own_way(show):
     words = show(html("<p>שלום עולם</p><p>Hello</p><p dir=ltr>שלום</p>"))
     assert [word["direction"] for word in words] == ["rtl", "rtl", "ltr", "ltr"]
+    assert show(html("<div dir=ltr><div>My name is محمد علي</div></div>"))[0]["direction"] == "ltr"
     assert show(html("<p>Hello"), "body { direction: rtl }")[0]["direction"] == "ltr"
 
 

@@ -134,6 +134,9 @@ def test_one_librarys_error_is_a_cause_for_each_caller(rig):
         ("ValidationError: {{'order': ['“{}” is not a valid UUID.']}}", "none", "A-17", True),
         ("ValidationError: 1 validation error\n{}\n  Field required [type=missing, input=1]", "sla", "team", False),
         ("ValidationError: 1 validation error\ncc.{0}\n  Bad [type=missing, input={0}]", "1", "2", True),
+        ("RuntimeError: ticket {}", "CLOSED", "LOCKED", False),
+        ("UnknownTags: {}", "['billing']", "['refund']", True),
+        ("LookupError: the search returned {} rows", "120", "250", True),
         ("psycopg2.errors.{}: no", "UniqueViolation", "CheckViolation", False),
     ],
 )

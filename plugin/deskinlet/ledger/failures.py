@@ -15,11 +15,13 @@ _FRAME = re.compile(r'^ +File "(.*)", line \d+, in (.*)', re.MULTILINE)
 
 # Order numbers, ids, times, paths and addresses differ from mail to mail, and from attempt to attempt.
 _PARTICULARS = re.compile(r"(?<!\S)(?=\S*?[\d@/])\S++")
-_LETTER_CODE = re.compile(r"\b((?i:order|booking|invoice|ticket|reference):? )[A-Z]{4,}+\b")
-_STATUS = re.compile(r"\b(?:HTTP|status|status[ _]code|answered|returned|responded(?: with)?)[:= ]++([1-5]\d\d)\b")
+_LETTER_CODE = re.compile(r"\b((?i:order|booking|invoice|ticket|reference) )[A-Z]{4,}+(?= (?:not|does|is|was|has)\b)")
+_STATUS = re.compile(r"\b(?:HTTP|status|status[ _]code|answered|responded(?: with)?)[:= ]++([1-5]\d\d)\b")
 _QUOTED = re.compile(r"""(?<!\w)b?(['"“‘«])(.*?)(?:(?:\1|[”’»])(?!\w)|$)""")
 # So does what an error quotes, unless that is a name in the host's code or schema.
-_NAME = re.compile(r"[A-Za-z_][A-Za-z_.-]*+(?: [A-Za-z]++)?|[a-z][A-Za-z_.]*+\d\d?[a-z_.]*+|[A-Z]++\d_[A-Z_]++")
+_NAME = re.compile(
+    r"[A-Za-z_][A-Za-z_.-]*+(?: [A-Za-z]++)?|[a-z_.]++\d\d?[a-z_.]*+|[a-z]++[A-Za-z]++\d|[A-Z]++\d_[A-Z_]++"
+)
 _ERRORS_ABOUT_NAMES = ("KeyError", "AttributeError", "NameError", "TypeError", "ImportError", "ModuleNotFoundError")
 _BEFORE_A_NAME = re.compile(r"(?:attribute|column|constraint|field|header|key|keyword|relation|table):? $", re.I)
 _BARE_COLUMN = re.compile(r"\bcolumn:? (\w++\.\w++)")
@@ -52,7 +54,7 @@ class Failure:
     def cause(self) -> str:
         """Equal for failures in the same functions and for the same reason. Lines move, so they do not count."""
         kind, _, message = self.headline.partition("\n")[0].partition(": ")
-        fields = [re.sub(r"\.\d+", "", each[1]) + each[2] for each in _INVALID_FIELD.finditer(self.headline)]
+        fields = sorted({re.sub(r"\.\d+", "", field) + why for field, why in _INVALID_FIELD.findall(self.headline)})
         return short_hash(" ".join([str(self._frames()), kind, _in_general(kind, message, self.mail_texts), *fields]))
 
     @property
@@ -91,7 +93,7 @@ def _in_general(kind: str, message: str, mail_texts: Collection[str]) -> str:
         is_mails = quoted[2] in mail_texts and (" " in quoted[2] or "." in quoted[2])
         return bool(_NAME.fullmatch(quoted[2]) and (expected or "_" in quoted[2])) and not is_mails
 
-    if _LISTED_SENTENCES.match(message):
+    if kind.endswith("ValidationError") and _LISTED_SENTENCES.match(message):
         message = _QUOTED.sub(r" \2 ", message)
     if wrapped := _MYSQL_MESSAGE.fullmatch(message := _without(mail_texts, message)):
         message = wrapped[2]

@@ -42,7 +42,9 @@ def with_missing_words(text: list[Passage], other: list[Passage]) -> list[Passag
 
 def _is_there_by_chance(letters: str, plain: str) -> bool:
     """A mail of a word or two, such as "Help", may stand in the middle of a banner's sentence."""
-    lines = [line for line in map(_letters, plain.split("\n")) if letters in line] if len(letters) <= 2 * _BLOCK else []
+    if len(letters) > 2 * _BLOCK or not letters.isalpha():
+        return False
+    lines = [line for line in map(_letters, plain.split("\n")) if letters in line]
     return bool(lines) and all(len(line) > 3 * len(letters) and not line.startswith(letters) for line in lines)
 
 

@@ -68,7 +68,7 @@ def without_tags(page: str) -> str:
 
 def _markup(page: str) -> Iterator[re.Match[str]]:
     for match in _MARKUP.finditer(page):
-        if match["never_closed"] is None:
+        if match["never_closed"] is None or page[match.end("code")] != ">":
             yield match
         else:  # Somebody typed "<script>" into a form, and the rest is their words.
             yield from _MARKUP_BUT_CODE.finditer(page, match.start())

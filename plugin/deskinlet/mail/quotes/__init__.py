@@ -95,10 +95,8 @@ def _is_wrapped(*lines: str) -> bool:
     if above.endswith((".", "!", ":")) or len(above) > 80 or not between[0][0].islower() or "://" in between[0]:
         return False
     # Quote marks push no more than a word or two over the edge.
-    is_short = len(between[-1].split()) <= 2
-    if between[-1].endswith((".", "?", "!", ":")):
-        return is_short or len(between) > 1
-    return is_short and below.lstrip("> ")[:1].islower()
+    goes_on = below.lstrip("> ")[:1].islower() and len(between[-1].split()) <= 2
+    return goes_on or between[-1].endswith((".", "?", "!", ":"))
 
 
 def _written(lines: list[str]) -> str:

@@ -60,9 +60,10 @@ def stands_alone(written: str) -> bool:
     """Whether the words around a copy are a reply in themselves, and more than a greeting and a signature."""
     said = _said(written)
     if said and _opens_with_greeting(said):
-        said = _above_signature(said[1:])
-    elif len(said) > 1 and " " in said[0] and _is_name(said[0]) and not _THANKS.fullmatch(said[0]):
-        return False  # Only the signature that a mail program adds.
+        said = list(takewhile(lambda line: not _THANKS.fullmatch(line), said[1:]))
+        said = [] if _is_signature(said) else [line for line in said if not _is_name(line)]
+    elif _is_signature(said):
+        return False
     # One line that ends in a comma is a greeting or a closing in any language.
     is_formula = len(said) == 1 and said[0].endswith((",", "，"))
     return bool(said) and not is_formula and not said[-1].endswith((":", "："))
@@ -76,12 +77,17 @@ def only_greets(written: str, quoted: list[str]) -> bool:
 
 def _opens_with_greeting(said: list[str]) -> bool:
     first = said[0]
-    is_addressed = first.endswith(",") and _is_name(first[:-1]) and not _THANKS.fullmatch(first)
+    is_addressed = first.endswith(",") and _is_name(first[:-1]) and not _THANKS.match(first)
     return bool(_GREETING.fullmatch(first)) or is_addressed or (first.lower() == "hello" and len(said) > 1)
 
 
-def _above_signature(below_greeting: list[str]) -> list[str]:
-    return list(takewhile(lambda line: not (_THANKS.fullmatch(line) or _is_name(line)), below_greeting))
+def _is_signature(lines: list[str]) -> bool:
+    """A full name, and below it no sentence."""
+    if len(lines) < 2 or " " not in lines[0] or not _is_name(lines[0]) or _THANKS.match(lines[0]):
+        return False
+    words = lines[1].split()
+    is_ended = words[-1].endswith((":", "?", "!")) or (words[-1].islower() and words[-1].endswith("."))
+    return not is_ended and sum(map(str.islower, words)) < 3
 
 
 def _said(written: str) -> list[str]:

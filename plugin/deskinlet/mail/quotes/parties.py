@@ -10,6 +10,7 @@ from deskinlet_hostapi import Address
 
 _ADDRESS = re.compile(r"(?<![\w.+-])[\w.+-]++@[\w.-]++")
 _WORD = re.compile(r"[^\W\d_]{2,}+")
+_PREFIXES = re.compile(r"^.*[:\]]")
 _LONGEST = 400
 
 
@@ -38,11 +39,11 @@ class Parties:
         """Outlook gives only the name of a colleague, and Thunderbird of anybody."""
         if not self._words.isdisjoint(_words(_author_line(introduction))):
             return False
-        if subject := _words(copied_field(introduction, "subject").rpartition(":")[2]):
+        if subject := _words(_PREFIXES.sub("", copied_field(introduction, "subject"))):
             return not subject.issubset(self._subject_words)
         # A mail program copies the name into To.
         is_named = copied_field(introduction, "from") or attribution_length(introduction)
-        return bool(is_named) and any(each.name for each in self._recipients)
+        return bool(is_named) and any(each.name and "@" not in each.name for each in self._recipients)
 
     @cached_property
     def _others(self) -> set[str]:

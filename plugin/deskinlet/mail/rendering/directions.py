@@ -6,6 +6,7 @@ _LETTERS = "\u05d0-\u05f4\u0620-\u065f\u066e-\u06ef\u06fa-\u08ff\ufb1d-\ufdff\uf
 _RIGHT_TO_LEFT = re.compile(f"[{_LETTERS}]")
 _WORD = re.compile(rf"([{_LETTERS}])\S*+|[^\W\d_][^\s{_LETTERS}]*+")
 _LATIN_FIRST = re.compile(r"^[^\w\n]*+\d*+[A-Za-z].*+", re.MULTILINE)
+_A_NAME = 3  # How far a foreign name makes a short line lean.
 
 
 def has_right_to_left(text: str) -> bool:
@@ -21,7 +22,7 @@ def with_marks(text: str) -> str:
     """Plain text in which a line that runs right to left begins so."""
     if not has_right_to_left(text):
         return text
-    return _LATIN_FIRST.sub(lambda line: "\u200f" * (lean(line[0]) > 0) + line[0], text)
+    return _LATIN_FIRST.sub(lambda line: "\u200f" * (lean(line[0]) > _A_NAME) + line[0], text)
 
 
 def direction(lean: int) -> str:

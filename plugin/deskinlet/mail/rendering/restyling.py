@@ -10,7 +10,7 @@ from deskinlet.mail.markup import Tag, tokens, unescape
 from deskinlet.mail.rendering.colors import BLACK, WHITE, Color, read_color, readable
 from deskinlet.mail.rendering.directions import direction, has_right_to_left, lean
 from deskinlet.mail.rendering.fitting import cell_text, fit
-from deskinlet.mail.rendering.sheets import Sheet, selectors_of
+from deskinlet.mail.rendering.sheets import HAS_OWN_SIZE, Sheet, selectors_of
 from deskinlet.mail.rendering.styles import Style, hides, pixels, read_style, write_style
 from deskinlet.mail.rendering.tidy import VOID, start_tag
 
@@ -40,6 +40,7 @@ class _Element:
     is_hidden: bool = False
     is_in_cell: bool = False
     has_direction: bool = False
+    is_wrapped: bool = False
     start: int = 0
     lean: int = 0
 
@@ -72,6 +73,14 @@ class Page:
         parent, attributes = self._opened[-1], tag.attributes()
         selectors = selectors_of(tag.name, attributes)
         style = self._sheet.style_of(selectors, self._around.get) | read_style(attributes.get("style", ""))
+        if style.pop(HAS_OWN_SIZE, None) and parent.font_size < _TINY and "font" not in style:
+            style.setdefault("font-size", "medium")
+        # Gmail and Apple Mail wrap any text in this, whichever way it runs.
+        is_wrapped = (tag.name, attributes.get("dir")) == ("div", "ltr") or (
+            parent.is_wrapped and "dir" not in attributes
+        )
+        if is_wrapped and self._is_bidirectional and tag.name in _BLOCKS:
+            attributes["dir"] = "auto"
         element = replace(
             parent,
             name=tag.name,
@@ -79,7 +88,11 @@ class Page:
             font_size=_font_size(style, 16 if "size" in attributes else parent.font_size),
             is_hidden=parent.is_hidden or "hidden" in attributes or hides(style),
             is_in_cell=parent.is_in_cell or tag.name in ("td", "th"),
-            has_direction=parent.has_direction or _states_direction(tag.name, attributes, style),
+            has_direction=parent.has_direction
+            or is_wrapped
+            or "direction" in style
+            or attributes.get("dir", "auto") != "auto",
+            is_wrapped=is_wrapped,
             start=len(self._written),
             lean=0,
         )
@@ -176,11 +189,6 @@ def _paint(element: _Element, parent: _Element, attributes: dict[str, str], styl
     element.ink = ink or (_LINK_INK if "href" in attributes else parent.ink)
     if ink or background or element.name not in _NEUTRAL:
         style["color"] = str(readable(element.ink, element.background))
-
-
-def _states_direction(name: str, attributes: dict[str, str], style: Style) -> bool:
-    stated = style.get("direction") or attributes.get("dir", "auto")
-    return stated != "auto" and (name, stated) != ("div", "ltr")  # Gmail and Apple Mail wrap any text in that.
 
 
 def _takes_room(declaration: tuple[str, str]) -> bool:

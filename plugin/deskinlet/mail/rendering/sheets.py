@@ -1,25 +1,32 @@
-"""The rules of a page's style sheets that colour, size or hide its words, on every screen."""
+"""The rules of a page's style sheets that colour, hide or show its words, on every screen."""
 
 import re
 from collections.abc import Callable, Iterable
 
-from deskinlet.mail.rendering.styles import Style, read_style
+from deskinlet.mail.rendering.styles import Style, pixels, read_style
 
-_SHEET = re.compile(r"<style\b[^>]*+>?(.*?)(?:</style|\Z)", re.IGNORECASE | re.DOTALL)
+_SHEET = re.compile(
+    r"<!--\[if [^!\]]*+\]>(?!<!).*?(?:endif\]|\Z)|<style\b(?![^<>]*print)[^>]*+>?(?P<rules>.*?)(?:</style|\Z)",
+    re.IGNORECASE | re.DOTALL,
+)
 _COMMENT = re.compile(r"/\*.*?(?:\*/|\Z)|<!--|-->", re.DOTALL)
 _UP_TO_BRACE = re.compile(r"([^{}]*+)([{}]|\Z)")
-_EVERY_SCREEN = re.compile(r"\s*+@media\s++(?:only\s++)?(?:screen|all)\s*+", re.IGNORECASE)
-_CLASS_AS_ATTRIBUTE = re.compile(r"""\[class~?=["']?([\w-]++)["']?\]""")
-_SIMPLE = re.compile(r"\w*+(?:[.#][\w-]++)?")
+_EVERY_SCREEN = re.compile(r"@media (?:only )?(?:screen|all)", re.IGNORECASE)
+_WHOLE_CLASS = re.compile(r"""\[class=["']?([\w-]++)["']?\]""")
+_SIMPLE = re.compile(r"\w*+(?:[.#=][\w-]++)?")
 # A layout would come apart without the rules that are not read.
 _READ = {"color", "background-color", "direction", "display", "visibility", "opacity", "max-height", "overflow"}
 # Each is tried on every element that it may fit.
 _MOST_CONTEXTS, _MOST_ANCESTORS = 5, 3
 
+HAS_OWN_SIZE = "has-own-size"
+"""Stands for a size of type. Columns are set side by side with a size of 0, which their words must not inherit."""
+
 
 def selectors_of(tag: str, attributes: dict[str, str]) -> list[str]:
-    """The simple ones that fit an element, the most specific last."""
-    names = [*(f".{name}" for name in attributes.get("class", "").split()), f"#{attributes.get('id', '')}"]
+    """The simple ones that fit an element, the most specific last. "=a" stands for [class=a]."""
+    classes = attributes.get("class", "")
+    names = [*(f".{name}" for name in classes.split()), f"={classes}", f"#{attributes.get('id', '')}"]
     return [tag, *(selector for name in names for selector in (name, tag + name))]
 
 
@@ -28,12 +35,12 @@ class Sheet:
         self._rules: dict[str, dict[frozenset[str], Style]] = {}
         for sheet in _SHEET.finditer(html):
             opened: list[str] = []
-            for match in _UP_TO_BRACE.finditer(_COMMENT.sub("", sheet[1])):
+            for match in _UP_TO_BRACE.finditer(_COMMENT.sub("", sheet["rules"] or "")):
                 if match[2] == "{":
-                    opened.append(match[1].rpartition(";")[2])
+                    opened.append(" ".join(match[1].rpartition(";")[2].split()))
                 elif opened:
                     selectors = opened.pop()
-                    if len(opened) < 2 and all(map(_EVERY_SCREEN.fullmatch, (each[:50] for each in opened))):
+                    if len(opened) < 2 and all(map(_EVERY_SCREEN.fullmatch, opened)):
                         self._add(selectors, read_style(match[1]))
 
     def style_of(self, selectors: Iterable[str], is_around: Callable[[str], object]) -> Style:
@@ -44,14 +51,16 @@ class Sheet:
                     style |= rule
         return style
 
-    def _add(self, selectors: str, style: Style) -> None:
-        size = {"font-size": style["font-size"]} if "font-size" in style else {}
-        style = {name: value for name, value in style.items() if name in _READ} | size
-        for selector in _CLASS_AS_ATTRIBUTE.sub(r".\1", selectors).split(",") if style else ():
+    def _add(self, selectors: str, stated: Style) -> None:
+        style = {name: value for name, value in stated.items() if name in _READ}
+        size = stated.get("font-size") or stated.get("font", "0")
+        own_size = {} if pixels(size) in (0, 1) else {HAS_OWN_SIZE: "yes"}
+        style |= {"font-size": size} if pixels(size) == 1 else own_size
+        for selector in _WHOLE_CLASS.sub(r"=\1", selectors).split(",") if style else ():
             *ancestors, own = selector.replace(">", " ").split() or [""]
             if len(ancestors) > _MOST_ANCESTORS or not all(map(_SIMPLE.fullmatch, (*ancestors, own))):
                 continue
             rules = self._rules.setdefault(own, {})
             if len(rules) < _MOST_CONTEXTS or not ancestors:
                 # A rule for every element of a kind is usually undone by one that is not read.
-                rules.setdefault(frozenset(ancestors), {}).update(size if own.isalnum() else style)
+                rules.setdefault(frozenset(ancestors), {}).update(own_size if own.isalnum() else style)
