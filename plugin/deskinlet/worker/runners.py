@@ -19,6 +19,8 @@ from deskinlet.worker import warm_inlet
 from deskinlet.worker.time_limit import Remedy, time_limited
 
 IDLE_SECONDS = 0.25
+# Older releases of RQ have it in `rq.worker`.
+StopRequested = vars(rq.exceptions).get("StopRequested") or vars(rq.worker)["StopRequested"]
 
 
 def work(inlet: Inlet, *, interrupted: Remedy | None = None, stuck: Remedy | None = None) -> None:
@@ -105,7 +107,7 @@ class WarmWorker(rq.SimpleWorker):
                 return
         except redis.RedisError as error:
             self.jobs.queue.failed(error)
-        raise rq.exceptions.StopRequested  # RQ would wait for Redis for ever.
+        raise StopRequested  # RQ would wait for Redis for ever.
 
     def teardown(self) -> None:
         if self.jobs.queue.available:  # Otherwise the worker's record expires by itself.
