@@ -283,6 +283,8 @@ def test_a_mail_from_our_subdomain_is_history():
         ("Hi Tom,\n\nAna Lind\nHead of Purchasing\n+44 20 7946 0000", ""),
         ("Ana Lind\nHead of Purchasing", ""),
         ("Hello\n\nThanks\nAna", ""),
+        ("Hi,\n\nBrian Lind\nHead of Purchasing", ""),
+        ("Takashi,\n\nThanks\nAna", ""),
         ("Hello.", ""),
         ("Hi,\n\nThanks for the call.\n\nAna Lind\n\nPS I corrected your list:", ""),
         ("Tom,\n\nThanks and regards\nAna", ""),

@@ -36,7 +36,7 @@ _CLOSING = re.compile(
 # Without a greeting above it, this is a reply and not a closing.
 _THANKS = re.compile(
     r"(?:(?:(?:many )?thanks|thank you|cheers|danke|vielen dank|merci|gracias|grazie|obrigad[oa]|bedankt|ta[ck]k?)"
-    r"(?: (?:and|&|und|et|[ye]|en)(?: \w++){1,2}| in advance| im voraus| d['’]avance)?|all the best|br),?",
+    r"(?: (?:and|&|und|et|[ye]|en)(?: \w++){1,2}| in advance| im voraus| d['’]avance)?|all the best|br)\b,?",
     re.IGNORECASE,
 )
 _ADDED_BY_PROGRAMS = re.compile(
