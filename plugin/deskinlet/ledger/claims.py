@@ -240,7 +240,7 @@ class Claims:
 
     def _failure(self, claim: Claim, error: BaseException) -> Failure:
         row = self._sql.get(DeliveryRow, id=claim.row.id) or claim.row  # It may have been described since the claim.
-        return Failure.of(error, row.subject, row.author_name, row.reply_name, (row.author or "").partition("@")[2])
+        return Failure.of(error).for_mail(row.subject, row.author, row.author_name, row.reply_name)
 
     def log(self, claim: Claim, outcome: str, level: int = logging.INFO, **fields: object) -> None:
         attempt = claim.row.attempts + 1

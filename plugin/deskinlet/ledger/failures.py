@@ -3,7 +3,7 @@
 import re
 import traceback
 from collections.abc import Collection
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import PureWindowsPath  # It takes either kind of slash.
 from typing import Self
 
@@ -39,16 +39,20 @@ class Failure:
     """The mail's subject, names and sender's domain, which an error may repeat without quotes."""
 
     @classmethod
-    def of(cls, error: BaseException, *mail_texts: str | None) -> Self:
+    def of(cls, error: BaseException) -> Self:
         headline = storable("".join(traceback.format_exception_only(error)).strip(), 1000)
         text = storable("".join(traceback.format_exception(error)))[-MAX_TRACEBACK:]
-        return cls(headline, text, tuple(filter(None, mail_texts)))
+        return cls(headline, text)
 
     @classmethod
     def of_traceback(cls, text: str) -> Self:
         """The headline follows the last frame."""
         after_frames = text[text.rfind('\n  File "') + 1 :].split("\n")
         return cls(next((line for line in after_frames if line and not line.startswith(" ")), ""), text)
+
+    def for_mail(self, subject: str | None, author: str | None, *names: str | None) -> Self:
+        domain = (author or "").partition("@")[2]
+        return replace(self, mail_texts=tuple(filter(None, (subject, *names, domain))))
 
     @property
     def cause(self) -> str:

@@ -98,10 +98,9 @@ def _thin_out_failures(editor: Editor, row: Row, *names: str | None) -> dict[str
     """One traceback stays for each distinct failure, and none where the bytes are gone."""
     purged = row.size is None and row.state in ("stored", "suppressed", "gone")
     events = "SELECT id, detail FROM deskinlet_event WHERE delivery_id = ? AND detail > '' ORDER BY id"
-    domain = (row.author or "").partition("@")[2]
     told: dict[str, list[str]] = defaultdict(list)
     for event_id, detail in editor.execute(events, row.id):
-        failure = replace(Failure.of_traceback(detail), mail_texts=tuple(filter(None, (row.subject, *names, domain))))
+        failure = Failure.of_traceback(detail).for_mail(row.subject, row.author, *names)
         cause = failure.cause
         kept = detail if failure.is_news(told[cause]) and not purged else None
         editor.execute("UPDATE deskinlet_event SET cause = ?, detail = ? WHERE id = ?", cause, kept, event_id)
