@@ -109,6 +109,11 @@ def copied_field(lines: list[str], role: str) -> str:
     return ""
 
 
+def author_line(introduction: list[str]) -> str:
+    """Where these lines name whoever wrote the copy."""
+    return copied_field(introduction, "from") or " ".join(line[:_LONGEST] for line in introduction)
+
+
 def attribution_length(lines: list[str]) -> int:
     """How many of the last lines make up an "On …, … wrote:", which may have been wrapped. 0 if none do."""
     undated = 0

@@ -5,13 +5,12 @@ from collections.abc import Sequence
 from functools import cached_property
 
 from deskinlet.mail.ours import PUBLIC_DOMAINS, Ours
-from deskinlet.mail.quotes.attributions import attribution_length, copied_field
+from deskinlet.mail.quotes.attributions import attribution_length, author_line, copied_field
 from deskinlet_hostapi import Address
 
 _ADDRESS = re.compile(r"(?<![\w.+-])[\w.+-]++@[\w.-]++")
 _WORD = re.compile(r"[^\W\d_]{2,}+")
 _PREFIXES = re.compile(r"^.*[:\]]")
-_LONGEST = 400
 
 
 class Parties:
@@ -37,7 +36,7 @@ class Parties:
 
     def _names_a_stranger(self, introduction: list[str]) -> bool:
         """Outlook gives only the name of a colleague, and Thunderbird of anybody."""
-        if not self._words.isdisjoint(_words(_author_line(introduction))):
+        if not self._name_words.isdisjoint(_words(author_line(introduction))):
             return False
         if subject := _words(_PREFIXES.sub("", copied_field(introduction, "subject"))):
             return not subject.issubset(self._subject_words)
@@ -52,7 +51,7 @@ class Parties:
         return {*addresses, *domains, *self._ours.domains}
 
     @cached_property
-    def _words(self) -> set[str]:
+    def _name_words(self) -> set[str]:
         people = (self._author, *self._recipients)
         return {word for each in people for word in _words(f"{each.name} {each.address.rpartition('.')[0]}")}
 
@@ -63,11 +62,7 @@ class Parties:
 
 def copied_author(introduction: list[str]) -> str:
     """The address of whoever wrote the copy, if these lines give it."""
-    return next(iter(_addresses(_author_line(introduction))), "")
-
-
-def _author_line(introduction: list[str]) -> str:
-    return copied_field(introduction, "from") or " ".join(line[:_LONGEST] for line in introduction)
+    return next(iter(_addresses(author_line(introduction))), "")
 
 
 def _addresses(text: str) -> list[str]:
