@@ -83,8 +83,10 @@ def _render(message: InboundMessage, url_for: Callable[[Attachment], str], remot
 
 
 def _as_text(text: str) -> str:
-    runs = direction(lean(text) if has_right_to_left(text) else 0)
-    return f'<div dir="{runs}" style="{_FRAME}; {_PLAIN}">{escape(with_marks(text))}</div>'
+    runs = "ltr"
+    if has_right_to_left(text):
+        runs, text = direction(lean(text)), with_marks(text)
+    return f'<div dir="{runs}" style="{_FRAME}; {_PLAIN}">{escape(text)}</div>'
 
 
 def _notes(page: Page, source: str) -> str:

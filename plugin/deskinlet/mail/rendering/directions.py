@@ -20,8 +20,6 @@ def lean(text: str) -> int:
 
 def with_marks(text: str) -> str:
     """Plain text in which a line that runs right to left begins so."""
-    if not has_right_to_left(text):
-        return text
     return _LATIN_FIRST.sub(lambda line: "\u200f" * (lean(line[0]) > _A_NAME) + line[0], text)
 
 

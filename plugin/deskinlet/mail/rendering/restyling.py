@@ -72,13 +72,9 @@ class Page:
     def _open(self, tag: Tag) -> None:
         parent, attributes = self._opened[-1], tag.attributes()
         selectors = selectors_of(tag.name, attributes)
-        style = self._sheet.style_of(selectors, self._around.get) | read_style(attributes.get("style", ""))
-        if style.pop(HAS_OWN_SIZE, None) and parent.font_size < _TINY and "font" not in style:
-            style.setdefault("font-size", "medium")
-        # Gmail and Apple Mail wrap any text in this, whichever way it runs.
-        is_wrapped = (tag.name, attributes.get("dir")) == ("div", "ltr") or (
-            parent.is_wrapped and "dir" not in attributes
-        )
+        style = self._style_of(selectors, attributes, parent)
+        is_wrapped = _is_wrapped(tag.name, attributes, parent)
+        has_direction = is_wrapped or "direction" in style or attributes.get("dir", "auto") != "auto"
         if is_wrapped and self._is_bidirectional and tag.name in _BLOCKS:
             attributes["dir"] = "auto"
         element = replace(
@@ -88,10 +84,7 @@ class Page:
             font_size=_font_size(style, 16 if "size" in attributes else parent.font_size),
             is_hidden=parent.is_hidden or "hidden" in attributes or hides(style),
             is_in_cell=parent.is_in_cell or tag.name in ("td", "th"),
-            has_direction=parent.has_direction
-            or is_wrapped
-            or "direction" in style
-            or attributes.get("dir", "auto") != "auto",
+            has_direction=parent.has_direction or has_direction,
             is_wrapped=is_wrapped,
             start=len(self._written),
             lean=0,
@@ -116,6 +109,12 @@ class Page:
         if tag.name == "img":
             self._show_image(attributes, style)
         self._written.append(start_tag(tag.name, attributes | {"style": write_style(style)}))
+
+    def _style_of(self, selectors: list[str], attributes: dict[str, str], parent: _Element) -> Style:
+        style = self._sheet.style_of(selectors, self._around.get) | read_style(attributes.get("style", ""))
+        if style.pop(HAS_OWN_SIZE, None) and parent.font_size < _TINY and "font" not in style:
+            style.setdefault("font-size", "medium")
+        return style
 
     def _close(self) -> None:
         if len(self._opened) == 1:
@@ -189,6 +188,11 @@ def _paint(element: _Element, parent: _Element, attributes: dict[str, str], styl
     element.ink = ink or (_LINK_INK if "href" in attributes else parent.ink)
     if ink or background or element.name not in _NEUTRAL:
         style["color"] = str(readable(element.ink, element.background))
+
+
+def _is_wrapped(name: str, attributes: dict[str, str], parent: _Element) -> bool:
+    """Gmail and Apple Mail wrap any text in <div dir="ltr">, whichever way it runs."""
+    return (name, attributes["dir"]) == ("div", "ltr") if "dir" in attributes else parent.is_wrapped
 
 
 def _takes_room(declaration: tuple[str, str]) -> bool:
