@@ -152,6 +152,22 @@ def test_rows_and_details_show_the_sender_the_date_and_the_conversation(rig, mon
         assert ada in output and "2025-03-05 08:00:00" in output and form.conversation_id in output
 
 
+def test_a_hosts_own_word_spam_is_not_told_as_the_providers_verdict(rig, desk, box):
+    desk.on["on_raw_message"] = lambda raw: Suppress("spam")
+    box.receive(letter())
+    rig.work()
+
+    [delivery] = rig.deliveries.list()
+
+    assert rig.deliveries.show(delivery.key).explanation == "Kept from the host, because the host asked for that: spam."
+
+
+def test_a_first_mail_does_not_sound_forged(rig):
+    story = rig.deliveries.show(deliver(rig.inlet, letter()).key)
+
+    assert story.explanation.endswith("because nothing ties it to an earlier one.")
+
+
 def test_a_day_without_a_year_lies_in_the_past():
     assert read_time("29 Dec", datetime(2027, 1, 2, tzinfo=UTC)).year == 2026
 

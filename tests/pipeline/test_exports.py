@@ -278,6 +278,16 @@ def test_an_import_is_dated_by_received_then_by_the_separator_then_by_date(rig, 
     }
 
 
+def test_an_import_is_not_capped_and_does_not_count_toward_the_cap(rig, desk, ingest):
+    rig.accept(*(letter() for _ in range(20)), source="archive")
+    imported = [letter(), *(letter(author="ada@example.net") for _ in range(21))]
+    ingest({"all.mbox": mbox(*imported, separator="From ")})  # Undated, so they fall into the cap's window.
+    rig.accept(letter(author="ada@example.net"), source="archive")
+    rig.work()
+
+    assert [message.rate_capped for message in desk.messages] == [False] * 43
+
+
 def test_mail_that_leaves_spam_while_a_worker_has_it_in_hand_is_delivered(rig, desk, tmp_path):
     def import_from_the_inbox(_):
         rig.accept(mail)
