@@ -5,12 +5,13 @@ from __future__ import annotations
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import KW_ONLY, dataclass, field
 from datetime import datetime
-from typing import Literal
+from typing import Literal, TypeVar, overload
 
 SourceKind = Literal["gmail", "imap", "microsoft", "relay", "import", "api"]
 Origin = Literal["live", "recovered", "backfill", "import"]
 Kind = Literal["human", "auto_reply", "bounce", "bulk"]
 ReportKind = Literal["failed", "delayed", "delivered", "complaint", "read"]
+_Default = TypeVar("_Default")
 
 
 @dataclass(frozen=True)
@@ -105,6 +106,17 @@ class Headers(Mapping[str, str]):
     def get_all(self, name: str) -> tuple[str, ...]:
         """Every value of one field, topmost first."""
         return tuple(self._values.get(name.lower(), ()))
+
+    @overload
+    def get(self, name: str, /) -> str | None: ...
+
+    @overload
+    def get(self, name: str, /, default: _Default) -> str | _Default: ...
+
+    def get(self, name: str, /, default: object = None) -> object:
+        """The first value of one field, or `default`."""
+        values = self._values.get(name.lower())
+        return values[0] if values else default
 
     def __getitem__(self, name: str) -> str:
         return self._values[name.lower()][0]

@@ -25,6 +25,8 @@ _TOKEN = re.compile(
 )
 _COMMENTS_AND_SPACE = re.compile(rf"({QUOTED}|\\.)|{COMMENT}|(?<!\s)\s++(?=[@.])|(?<=[@.])\s++", re.ASCII)
 _ADDRESS = re.compile(rf'({QUOTED}|[^\s"<>,;:]+)@([^\s"<>(),;:@\[\]]++|\[[\w:.]++\])')
+# Most values are one such entry, which needs no tokens.
+_PLAIN = re.compile(r"(?:((?:\w++ )*+)<)?([\w.+-]{1,64}+)@([\w.-]{1,255}+)(?(1)>)", re.ASCII)
 _QUOTING = re.compile(r'\\(.)|"')
 
 _Token = tuple[str, str]
@@ -32,7 +34,7 @@ _Token = tuple[str, str]
 
 def read_addresses(values: Iterable[str]) -> tuple[Address, ...]:
     """Everyone in these header values. An entry with no usable address keeps its name."""
-    return tuple(address for value in values for address in _with_names(value))
+    return tuple([address for value in values for address in _plain(value) or _with_names(value)])
 
 
 def distinct(addresses: Iterable[Address]) -> tuple[Address, ...]:
@@ -42,6 +44,11 @@ def distinct(addresses: Iterable[Address]) -> tuple[Address, ...]:
         if each.address:
             first.setdefault(each.address.lower(), each)
     return tuple(first.values())
+
+
+def _plain(value: str) -> list[Address]:
+    found = _PLAIN.fullmatch(value)
+    return [Address((found[1] or "").rstrip(), address=f"{found[2]}@{found[3].lower()}")] if found else []
 
 
 def _with_names(value: str) -> list[Address]:

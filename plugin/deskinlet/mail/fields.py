@@ -18,7 +18,8 @@ _BROKEN_LINES = re.compile(
     re.IGNORECASE,
 )
 _BLANK_LINE = re.compile(rb"\r?\n")
-_FIELD = re.compile(rb"^([!-9;-~]++)[ \t]*+:(.*+(?:\n(?![!-9;-~]++[ \t]*+:).*+)*+)", re.MULTILINE)
+_NAME = re.compile(r"\n([!-9;-~]++)[ \t]*+:")
+_FOLD = re.compile(r"\n[ \t]?")
 _TWICE_CONVERTED = re.compile(rb"[^\r\n]*+\r\r\n")
 _CHARSET = re.compile(rb"charset=\"?([\w-]{1,40})", re.IGNORECASE)
 _CHOSEN_CHARSET = re.compile(rb'charset="?+(?!iso-8859-1\b|windows-1252)([\w-]{1,40})', re.IGNORECASE)
@@ -26,8 +27,6 @@ _CHOSEN_CHARSET = re.compile(rb'charset="?+(?!iso-8859-1\b|windows-1252)([\w-]{1
 _EIGHT_BIT = re.compile(rb'((?:[\x80-\xff](?:[0-9A-\[\]-~]|\\(?=[\w.\x80-\xff]| ++<)|@(?=[".\x80-\xff]| *+<))?)++)')
 _ONE_QUOTED_NAME = re.compile(rb'"([^"@]++)(" *+<[!#-~]++(?<=>))')
 _WITHOUT_ADDRESSES = ("subject", "content-type", "content-disposition")
-_LF, _CR, _ESCAPE = b"\n\r\x1b"
-_ONE_LINE = bytes.maketrans(b"\n\r", b"  ")
 
 
 def as_sent(data: bytes) -> tuple[bytes, int]:
@@ -51,13 +50,12 @@ def read_fields(data: bytes, start: int, end: int) -> tuple[Headers, int]:
     if position - start > MAX_HEADER_BYTES:
         raise LimitExceeded(f"The mail's headers are larger than the limit of {MAX_HEADER_BYTES >> 20} MB.")
 
-    block = data[start:position].replace(b"\r\n", b"\n")
-    found = [(name.decode(), _unfolded(value.strip(b" \t\r\n\0"))) for name, value in _FIELD.findall(block)]
-    body_start = _end_of(_BLANK_LINE, data, position, end)
-    if block.isascii() and _ESCAPE not in block and 0 not in block:
-        return Headers([(name, value.decode()) for name, value in found]), body_start
+    block = data[start:position].decode("latin-1")
+    fields, body_start = _split(block), _end_of(_BLANK_LINE, data, position, end)
+    if block.isascii() and "\x1b" not in block and "\0" not in block:
+        return Headers(fields), body_start
 
-    charset = WESTERN
+    found, charset = [(name, value.encode("latin-1")) for name, value in fields], WESTERN
     if legacy := [value for _, value in found if not is_utf8(value)]:
         # Whoever writes raw 8-bit headers writes them in the body's charset.
         own = _CHARSET.search(data, start, min(end, position + 2000))
@@ -67,10 +65,12 @@ def read_fields(data: bytes, start: int, end: int) -> tuple[Headers, int]:
     return Headers((name, _text(name, value, charset)) for name, value in found), body_start
 
 
-def _unfolded(value: bytes) -> bytes:
-    if _LF not in value and _CR not in value:
-        return value
-    return value.replace(b"\n\t", b"\n ").replace(b"\n ", b"\n").translate(_ONE_LINE)
+def _split(block: str) -> list[tuple[str, str]]:
+    """Cut a header block into names and values, with each value on one line."""
+    pieces = _NAME.split("\n".join(["", *block.split("\r\n")]))
+    values = [each.strip(" \t\r\n\0") for each in pieces[2::2]]
+    unfolded = [(_FOLD.sub(" ", each) if "\n" in each else each).replace("\r", " ") for each in values]
+    return list(zip(pieces[1::2], unfolded, strict=True))
 
 
 def _text(name: str, value: bytes, charset: str) -> str:

@@ -11,7 +11,8 @@ _BARE_SEPARATORS = re.compile(r"[\s,<>]+")
 
 def read_ids(fields: Headers, name: str) -> tuple[str, ...]:
     """The ids in a field, in order and in brackets, however a long one was folded or encoded on its way."""
-    value = decode_words(" ".join(fields.get_all(name)))
+    if not (value := decode_words(" ".join(fields.get_all(name)))):
+        return ()
     ids = []
     for position, piece in enumerate(_BRACKETED.split(value)):
         if position % 2:

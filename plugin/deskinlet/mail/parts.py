@@ -104,7 +104,7 @@ def describe(fields: Headers, body: memoryview, default_type: str) -> Part:
     content_type, disposition = fields.get("content-type", ""), fields.get("content-disposition", "")
     named = _CONTENT_TYPE.match(content_type.lower())
     found = parameters(content_type)
-    written_name = parameters(f";{disposition}").get("filename") or found.get("name", "")
+    written_name = (disposition and parameters(f";{disposition}").get("filename")) or found.get("name", "")
     filename = decode_words(written_name)
     if filename and not named and default_type == "text/plain":
         default_type = ""

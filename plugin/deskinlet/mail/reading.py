@@ -32,7 +32,7 @@ def parse(data: bytes, *, key: str, ours: Ours, receiver: str | None) -> Mail:
     fields, body_start = read_fields(data, start, len(data))
     root = read_tree(data, fields, body_start)
 
-    headers = Headers([(name, decode_words(value)) for name, value in fields.fields])
+    headers = _decoded(fields)
     subject = headers.get("subject", "").strip()
     verdicts = read_verdicts(fields, receiver)
     sender = read_sender(fields, ours, verdicts)
@@ -114,9 +114,19 @@ def recipients_of(data: bytes) -> set[str]:
     return {each.address.lower() for name in ("to", "cc", "bcc") for each in _recipients(fields, name)}
 
 
+def _decoded(fields: Headers) -> Headers:
+    """The fields with their encoded words read. Most mail has none, which one look at all the values shows."""
+    values = " ".join([value for _, value in fields.fields])
+    if "=?" not in values and values.splitlines() == [values]:
+        return fields
+    return Headers([(name, decode_words(value)) for name, value in fields.fields])
+
+
 def _as_hashed(fields: Headers) -> Headers:
-    return Headers([(name, decode_words(value, strictly=True)) for name, value in fields.fields])
+    """The fields that the hash of a mail's copies covers, decoded as that hash takes them."""
+    names = ("received", "subject")
+    return Headers([(name, decode_words(value, strictly=True)) for name in names for value in fields.get_all(name)])
 
 
 def _recipients(fields: Headers, name: str) -> tuple[Address, ...]:
-    return tuple(each for each in read_addresses(fields.get_all(name)) if each.address)
+    return tuple([each for each in read_addresses(fields.get_all(name)) if each.address])

@@ -44,7 +44,7 @@ def by_author(fields: Headers) -> datetime | None:
 
 
 def read_date(value: str) -> datetime | None:
-    date = date_as_written(value)
+    date = date_as_written(value) if value else None
     return date and date.astimezone(UTC)
 
 
