@@ -43,8 +43,10 @@ def write(message: InboundMessage, *, opens: bool, title_is_cut: bool) -> Commen
         paragraphs.append(f"(Attachments are turned off, so these were left out: {_list(names)}. {export})")
     elif renamed := [name for name in names if not files.is_allowed(name)]:
         paragraphs.append(f"(Saved as .bin, since the helpdesk does not allow the type: {_list(renamed)}.)")
-    whole = escaping.escape(shown).strip() == message.text.strip()
-    return Comment(escaping.escape("\n\n".join(filter(None, paragraphs))), whole=whole)
+    written = "\n\n".join(filter(None, paragraphs))
+    markdown = escaping.escape(written)
+    escaped = markdown if written == shown else escaping.escape(shown)
+    return Comment(markdown, whole=escaped.strip() == message.text.strip())
 
 
 def write_forwarded(forward: Forward, *, title_is_cut: bool) -> str:

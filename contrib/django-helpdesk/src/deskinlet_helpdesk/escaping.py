@@ -5,6 +5,7 @@ The public page and the notifications show a comment's source, so only what Mark
 
 import html
 import re
+from itertools import pairwise
 
 _DEEPEST_INDENT = 40
 _NO_BREAK_SPACE = "\xa0"
@@ -14,6 +15,8 @@ _PLAINER = str.maketrans({"\r": "\n", "\x02": None, "\x03": None})
 _BLANK_LINES = re.compile(r"(\n(?:[ \t]*+\n)++)")
 _INDENT = re.compile(r"^(?: [ \t]|\t)[ \t]*+(?!\n)", re.MULTILINE)
 
+# Every pattern below needs one of these, and most paragraphs have none.
+_MAY_BE_MARKUP = re.compile(r"[\\#>*+_\]<`~=&-]|\A ?\d")
 # Each match of these ends where a backslash belongs.
 _MARKS = [
     re.compile(pattern, re.MULTILINE)
@@ -58,12 +61,15 @@ def _fixed_indent(indent: re.Match[str]) -> str:
 
 
 def _escape_paragraph(text: str) -> str:
+    if not _MAY_BE_MARKUP.search(text):
+        return text
     places = {found.end() for mark in _MARKS for found in mark.finditer(text)}
     for link in _AUTOLINK.finditer(text):
         places.update(position for position in range(*link.span()) if text[position] == ">")
     for run in _paired_runs(text, places):
         places.update(range(*run.span()))
-    text = "".join(f"\\{each}" if position in places else each for position, each in enumerate(text))
+    cuts = pairwise([0, *sorted(places - {len(text)}), len(text)])
+    text = "\\".join(text[start:end] for start, end in cuts)
     return _ENTITY.sub(_escape_entity, _FENCE.sub(" ", _DOUBLE_UNDERLINE.sub(r"\g<0> ", text)))
 
 

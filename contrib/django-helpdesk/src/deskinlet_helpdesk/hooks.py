@@ -40,7 +40,7 @@ def host_context() -> Iterator[None]:
 
 @hookimpl
 def decide_threading(message: InboundMessage, suggested: Placement) -> Placement | Suppress | None:
-    if queues.ignores(queues.for_mail(message), message.author.address):
+    if queues.ignores(queues.id_for(message), message.author.address):
         return Suppress("ignore-rule")
     if suggested.conversation_id is None and (ticket := mentions.mentioned_ticket(message)):
         return Placement(conversations.id_of(ticket))

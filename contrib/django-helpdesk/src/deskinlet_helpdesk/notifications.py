@@ -5,11 +5,11 @@ import html
 from django.utils.functional import SimpleLazyObject
 from django.utils.safestring import mark_safe
 from helpdesk.lib import safe_template_context
-from helpdesk.models import FollowUp, Ticket
+from helpdesk.models import FollowUp, Queue, Ticket
 from helpdesk.signals import new_ticket_done, update_ticket_done
 from helpdesk.templated_email import send_templated_mail
 
-from deskinlet_helpdesk import audience, people, stamps, tickets
+from deskinlet_helpdesk import audience, lookups, people, stamps, tickets
 from deskinlet_hostapi import InboundMessage
 
 AUTOMATIC = {"Auto-Submitted": "auto-replied", "X-Auto-Response-Suppress": "All", "Precedence": "auto_reply"}
@@ -18,11 +18,12 @@ SENDER = "create_object_from_email_message"
 
 
 class LazyTicket:
-    """For a template. A ticket's full status takes a query, so it is worked out only if the template shows it."""
+    """A ticket for a template. Its full status and its link for staff are worked out only if they are shown."""
 
     def __init__(self, ticket: Ticket) -> None:
         self._ticket = ticket
         self.get_status = SimpleLazyObject(lambda: str(ticket.get_status))
+        self.staff_url = SimpleLazyObject(lambda: ticket.staff_url)
 
     def __getattr__(self, name: str) -> object:
         return getattr(self._ticket, name)
@@ -31,6 +32,8 @@ class LazyTicket:
 def notify(message: InboundMessage, filed: tickets.Filed) -> None:
     followup = filed.followup
     try:
+        if not filed.created:
+            followup.ticket.queue = lookups.get(Queue, followup.ticket.queue_id)
         if templates := audience.of(filed, message):
             _send(followup, templates)
     finally:

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterable
 from email.utils import getaddresses
+from typing import NamedTuple
 
 from django.conf import settings
 from helpdesk.models import IgnoreEmail, Queue
@@ -11,28 +12,29 @@ from deskinlet_helpdesk import lookups
 from deskinlet_hostapi import InboundMessage, Source, TryLater
 
 _PLUS_TAG = re.compile(r"(?<=.)\+[^@]*(?=@)")
-# Written out, since Django takes far longer to build such a query than to run it.
-_CANDIDATES = (
-    "SELECT * FROM helpdesk_queue "
-    "WHERE LOWER(%s) IN (LOWER(slug), LOWER(email_address)) OR LOWER(email_address) IN (%s, %s)"
-)
 
 
-def for_mail(message: InboundMessage) -> Queue:
-    """The Queue of the address that it came to, unless the source is named for one; else the source's."""
+class Listing(NamedTuple):
+    """What it takes to choose a Queue. Loading all of each would cost several times as much."""
+
+    id: int
+    slug: str
+    email_address: str | None
+
+
+def id_for(message: InboundMessage) -> int:
+    """The id of the Queue of the address that it came to, unless the source is named for one; else the source's."""
     source, name = message.source, message.source.name.lower()
-    alias = message.delivered_to or name
-    addresses = (alias, _untagged(alias))
-    queues = list(Queue.objects.raw(_CANDIDATES, [source.name, *addresses], using=lookups.database()))
+    alias, queues = message.delivered_to or name, _listings()
     if alias != name and not _having("slug", name, queues):
-        for address in addresses:
+        for address in (alias, _untagged(alias)):
             found = [each for each in _having("email_address", address, queues) if tenant_of(each) == source.tenant]
             if len(found) == 1:
-                return found[0]
-    return _for_source(source, queues)
+                return found[0].id
+    return _for_source(source, queues).id
 
 
-def _for_source(source: Source, queues: list[Queue]) -> Queue:
+def _for_source(source: Source, queues: list[Listing]) -> Listing:
     """Without exactly one, the source waits: a guess could show its mail to the wrong Agents."""
     # A relay branch's name cannot be an address.
     field, label = ("email_address", "e-mail address") if "@" in source.name else ("slug", "slug")
@@ -51,22 +53,22 @@ def _for_source(source: Source, queues: list[Queue]) -> Queue:
     return queue
 
 
-def tenant_of(queue: Queue) -> str:
+def tenant_of(queue: Queue | Listing) -> str:
     tenants: dict[str, str] = getattr(settings, "DESKINLET_HELPDESK_TENANTS", {})
     return tenants.get(queue.slug, "")
 
 
-def ignores(queue: Queue, address: str) -> bool:
+def ignores(queue_id: int, address: str) -> bool:
     """As IgnoreEmail.test, but in any letter case, and without raising where a rule or a sender has no @."""
     local, _, domain = address.lower().rpartition("@")
     matching = {address.lower(), f"*@{domain}", f"{local}@*", "*@*"}
     rules = lookups.all_values(IgnoreEmail, "email_address", "queues")
-    return any(rule.lower() in matching and queue_id in (None, queue.pk) for rule, queue_id in rules)
+    return any(rule.lower() in matching and its_queue in (None, queue_id) for rule, its_queue in rules)
 
 
 def not_ours(addresses: Iterable[str]) -> list[str]:
     """Those that are no Queue's, with or without a +tag. Mail to one that is would come straight back."""
-    ours = {_untagged(address) for (address,) in lookups.all_values(Queue, "email_address") if address}
+    ours = {_untagged(each.email_address) for each in _listings() if each.email_address}
     return [address for address in addresses if _untagged(address) not in ours]
 
 
@@ -75,7 +77,11 @@ def listed(field: str | None) -> list[str]:
     return [address for _, address in getaddresses((field or "").split(",")) if address]
 
 
-def _having(field: str, value: str, queues: list[Queue]) -> list[Queue]:
+def _listings() -> list[Listing]:
+    return [Listing(*each) for each in lookups.all_values(Queue, *Listing._fields)]
+
+
+def _having(field: str, value: str, queues: list[Listing]) -> list[Listing]:
     return [each for each in queues if (getattr(each, field) or "").lower() == value.lower()]
 
 

@@ -5,10 +5,10 @@ from typing import Literal
 
 from django.utils.translation import gettext as _
 from helpdesk import settings as helpdesk_settings
-from helpdesk.models import FollowUp, Ticket
+from helpdesk.models import FollowUp, Queue, Ticket
 
 from deskinlet.text import spellings
-from deskinlet_helpdesk import comments, conversations, files, forwards, keys, people, queues
+from deskinlet_helpdesk import comments, conversations, files, forwards, keys, lookups, people, queues
 from deskinlet_hostapi import Forward, InboundMessage, Placement, Privacy, Stored
 
 MAX_TITLE = 200
@@ -88,7 +88,7 @@ def _stays_on(ticket: Ticket, forward: Forward) -> bool:
 def _open_forwarded(message: InboundMessage, forward: Forward) -> Filed:
     """The customer sees only her own subject and text. The mail that brought them becomes a private note."""
     text = comments.write_forwarded(forward, title_is_cut=len(forward.subject) > MAX_TITLE)
-    ticket = _create(message, forward.subject, text, forward.author.address)
+    ticket = _new(message, forward.subject, text, forward.author.address)
     title = _("E-Mail Received from {sender_email}").format(sender_email=forward.author.address)
     public = FollowUp(ticket=ticket, title=title[:MAX_TITLE], comment=text, public=True, message_id=NO_MESSAGE_ID)
     public.email_recipients = []
@@ -102,14 +102,15 @@ def _open(message: InboundMessage, description: str, private: Reason | None) -> 
     """The submitter and every CC can read a description, so private mail leaves neither."""
     if private:
         stand_in = f"{_received_title(message, private)}. Staff can read it on the ticket."
-        return _create(message, message.subject, stand_in, None)
-    return _create(message, message.subject, description, people.submitter_for(message))
+        return _new(message, message.subject, stand_in, None)
+    return _new(message, message.subject, description, people.submitter_for(message))
 
 
-def _create(message: InboundMessage, title: str, description: str, submitter: str | None) -> Ticket:
+def _new(message: InboundMessage, title: str, description: str, submitter: str | None) -> Ticket:
+    """A new ticket, which is not saved yet. Saving a follow-up saves its ticket, so the first one will insert it."""
     urgent = URGENT & {message.headers.get(name, "").lower() for name in ("Priority", "Importance")}
-    return Ticket.objects.create(
-        queue=queues.for_mail(message),
+    return Ticket(
+        queue=lookups.get(Queue, queues.id_for(message)),
         title=title or _("Comment from e-mail"),
         description=description,
         submitter_email=submitter,
