@@ -79,18 +79,10 @@ class Hints:
         if twin and self.connection.lpos(self._rq.key, twin) is not None:
             return
         try:
-            queued = self._rq.enqueue_call(
-                ENTRY_POINT,
-                args=tuple(job),
-                timeout=math.ceil(lease),  # Our own limit comes first. A minute after this one, RQ kills its fork.
-                result_ttl=0,
-                failure_ttl=3600,
-                at_front=job.kind == "sweep" or isinstance(job, Urgent),
-            )
+            self._push(job, last_id)
         except Exception:
             self._forget(job)
             raise
-        self.connection.set(last_id, queued.id, ex=JOB_ID_SECONDS)
 
     def hint(self, job: Job) -> None:
         """Enqueue a job if Redis can be had."""
@@ -110,11 +102,23 @@ class Hints:
             time.sleep(WAIT_SECONDS)
             return None
         job = Job(*queued.args)
-        with self.connection.pipeline() as both:
-            both.delete(*self._keys(job))
-            queued.delete(pipeline=both, remove_from_queue=False)
-            both.execute()
+        self.connection.delete(queued.key, *self._keys(job))  # A job that never started is in none of RQ's registries.
         return job
+
+    def _push(self, job: Job, last_id: str) -> None:
+        with self.connection.pipeline() as together:
+            queued = self._rq.enqueue_call(
+                ENTRY_POINT,
+                args=tuple(job),
+                # Our own limit comes first. A minute after this one, RQ kills its fork.
+                timeout=math.ceil(self._settings.lease_seconds),
+                result_ttl=0,
+                failure_ttl=3600,
+                at_front=job.kind == "sweep" or isinstance(job, Urgent),
+                pipeline=together,
+            )
+            together.set(last_id, queued.id, ex=JOB_ID_SECONDS)
+            together.execute()
 
     def _bring_forward(self, last_id: str) -> bool:
         twin: Any = self.connection.get(last_id)
