@@ -47,7 +47,8 @@ def schema(database, url):
             table: (
                 {(each.name, each.data_type, each.null, each.primary_key) for each in server.get_columns(table)},
                 set(server.execute_sql(COLUMN_DETAILS[database], [table])),
-                {(tuple(index.columns), index.unique) for index in server.get_indexes(table)},
+                {(tuple(each.columns), each.unique, "WHERE" in (each.sql or "")) for each in server.get_indexes(table)},
+                database == "sqlite" and list(server.execute_sql("SELECT wr FROM pragma_table_list(?)", [table])),
             )
             for table in server.get_tables()
             if table.startswith("deskinlet_")

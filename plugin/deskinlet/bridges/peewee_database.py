@@ -110,9 +110,7 @@ class PeeweeBridge(Bridge):
             self._pid = os.getpid()
             if not self._db.in_transaction():
                 self._db._state.reset()  # The socket is the parent's.
-        if self._db.is_closed():
-            self._db.connect()
-        drivers.suit_pooler(self._db.connection())
+        drivers.suit_pooler(self._db.connection())  # It connects, if need be.
 
     def _drop_broken_connection(self) -> None:
         if not self._db.in_transaction() and not self._db.is_connection_usable():

@@ -105,7 +105,7 @@ class Claims:
         row = claim.row
         as_read = {"id": row.id, "state": row.state, "flags": row.flags, "released": row.released}
         # A database rewrites each index whose column is named, also where the value stays.
-        changes = {name: value for name, value in columns.items() if value != getattr(row, name)}
+        changes = row.differing(columns)
         if changes and not self._sql.update(DeliveryRow, as_read, **changes):
             raise LostClaim
 

@@ -11,7 +11,7 @@ from deskinlet.clock import EPOCH, SKEW, Clock
 from deskinlet.errors import DeskinletError
 from deskinlet.ledger.intake import NAMED
 from deskinlet.ledger.sources import UNPROVEN, Lease, SourceRows, TenantDeleted, new_id, of_tenant
-from deskinlet.ledger.sql import Guard, Sql, row_of
+from deskinlet.ledger.sql import Guard, Sql, pair_of
 from deskinlet.ledger.statements import slot
 from deskinlet.ledger.tables import (
     ANY_PRIORITY,
@@ -251,8 +251,7 @@ class MailboxRows:
         if (lapsed := not self._sql.run(TAKE_LEASE, **asked)) and not self._sql.run(TAKE_OVER_LEASE, **asked):
             return None
         for *values, has_fetches, has_scans in self._sql.tuples(LEASED, id=source_id):
-            width = len(MailboxRow._meta.sorted_fields)
-            mailbox, source = row_of(MailboxRow, values[:width]), row_of(SourceRow, values[width:])
+            mailbox, source = pair_of(MailboxRow, SourceRow, values)
             return MailboxLease(source, lease_id, until, mailbox, lapsed, bool(has_fetches), bool(has_scans))
         return None
 

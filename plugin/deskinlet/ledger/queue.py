@@ -7,14 +7,14 @@ from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass
 from datetime import datetime, timedelta
 from functools import cache
-from typing import Any, Generic, TypeVar
+from typing import Any, Generic, NamedTuple, TypeVar
 
 from peewee import SQL, fn
 
 from deskinlet.clock import SKEW, Clock
 from deskinlet.ledger import duties
 from deskinlet.ledger.sources import Lease, SharedLease, is_free, new_id, tenant_of
-from deskinlet.ledger.sql import Sql
+from deskinlet.ledger.sql import Sql, pair_of
 from deskinlet.ledger.statements import list_slot, slot
 from deskinlet.ledger.tables import (
     ANY_PRIORITY,
@@ -110,6 +110,15 @@ class Claim(Generic[Subject]):
         return self.follows_lapse and self.work.lapses + 1 >= MAX_LAPSES
 
 
+class Due(NamedTuple, Generic[Subject]):
+    """Work that is due, with its subject."""
+
+    work: WorkRow
+    row: Subject
+    is_last: bool
+    """Whether nothing else of its kind is due at its source."""
+
+
 class Queue:
     def __init__(self, sql: Sql, clock: Clock, lease_seconds: float) -> None:
         self._sql = sql
@@ -146,6 +155,11 @@ class Queue:
         """A source's due work in its order, each with its subject from `table`."""
         asked = {"kind": kind, "source_id": source_id, "lowest_priority": lowest_priority, "limit": limit}
         return self._sql.pairs(_next_due(table), WorkRow, table, **asked, **self.times())
+
+    def first_due(self, kind: WorkKind, table: type[Subject], source_id: int) -> Due[Subject] | None:
+        asked = {"kind": kind, "source_id": source_id, "lowest_priority": ANY_PRIORITY, "limit": 2}
+        found = self._sql.tuples(_next_due(table), **asked, **self.times())
+        return Due(*pair_of(WorkRow, table, found[0]), is_last=len(found) == 1) if found else None
 
     def has_due(self, kind: WorkKind, source_id: int) -> bool:
         return bool(self._sql.column(ANY_DUE, kind=kind, source_id=source_id, **self.times()))

@@ -87,9 +87,7 @@ class Sql:
 
     def pairs(self, query: Any, left: type[Row], right: type[Other], /, **slots: object) -> list[tuple[Row, Other]]:
         """The rows of a query that selects every column of two tables."""
-        width = len(_columns(left))
-        found = self._execute(query, slots).fetchall()
-        return [(row_of(left, values[:width]), row_of(right, values[width:])) for values in found]
+        return [pair_of(left, right, values) for values in self._execute(query, slots).fetchall()]
 
     def get(self, table: type[Row], /, **match: object) -> Row | None:
         return self.first(_select(table, _shape(match), ""), **_matching(match))
@@ -175,6 +173,12 @@ def row_of(table: type[Row], values: Sequence[object]) -> Row:
         for (name, plain, convert), value in zip(_columns(table), values, strict=True)
     }
     return row
+
+
+def pair_of(left: type[Row], right: type[Other], values: Sequence[object]) -> tuple[Row, Other]:
+    """Make two rows from the values of all the columns of both their tables."""
+    width = len(_columns(left))
+    return row_of(left, values[:width]), row_of(right, values[width:])
 
 
 @cache

@@ -99,12 +99,23 @@ def switch() -> Field[bool]:
 class Table(Model):
     _meta: ClassVar[Any]  # type: ignore[misc]
 
+    # Both make a commit write fewer pages, on the databases that have them.
+    SPARSE_INDEXES: ClassVar[tuple[tuple[str, ...], ...]] = ()
+    """Indexes that leave out the rows whose first column is NULL."""
+    WITHOUT_ROWID: ClassVar[bool] = False
+    """Whether SQLite keeps the rows in the index of their key, and not beside it."""
+
     class Meta:
         legacy_table_names = False
 
         @staticmethod
         def table_function(model: type) -> str:
             return "deskinlet_" + model.__name__.removesuffix("Row").lower()
+
+    def differing(self, columns: Mapping[str, object]) -> dict[str, object]:
+        """Return those of the columns whose values are not this row's."""
+        own = self.__data__
+        return {name: value for name, value in columns.items() if value != own[name]}
 
     def update_from(self, columns: Mapping[str, object]) -> None:
         """Keep this object in step with what was written to its row."""
@@ -175,6 +186,8 @@ class SourceRow(Table):
 class DeliveryRow(Table):
     """The record of one mail. While it is `listed` or `accepted`, it also has a row in the queue."""
 
+    SPARSE_INDEXES = (("purge_from",), ("conversation_hash", "received_at"))
+
     id: Field[int] = IdField()
     source_id = BigIntegerField()
     provider_id = CharField(64)
@@ -232,13 +245,11 @@ class DeliveryRow(Table):
     class Meta:
         indexes = (
             (("source_id", "provider_id"), True),
-            (("purge_from",), False),
             (("received_at", "id"), False),
             (("state", "received_at", "id"), False),
             (("source_id", "received_at", "id"), False),
             (("author", "received_at"), False),
             (("reply_address", "received_at"), False),
-            (("conversation_hash", "received_at"), False),
         )
 
     @property
@@ -259,6 +270,8 @@ class DeliveryRow(Table):
 
 class WorkRow(Table):
     """One piece of pending work. It goes when that is settled."""
+
+    WITHOUT_ROWID = True
 
     kind = CharField(16)
     subject_id = BigIntegerField()
@@ -350,6 +363,8 @@ class CopyRow(Table):
 
     Two workers with copies in hand try to insert the same position, and only one can.
     """
+
+    WITHOUT_ROWID = True
 
     copy_hash = CharField(32)
     position = BigIntegerField()

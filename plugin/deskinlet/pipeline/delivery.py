@@ -89,8 +89,9 @@ class Pipeline:
             placement = suggested
         if placement.conversation_id != suggested.conversation_id:
             capped = rate_cap.capped(threads, claim, capped, placement.conversation_id)
-        past_limit = message.may_auto_reply and not (capped.may_auto_reply or capped.rate_capped)
-        return self._hand_over(replace(attempt, past_auto_reply_limit=past_limit), capped, placement, outgoing=False)
+        if message.may_auto_reply and not (capped.may_auto_reply or capped.rate_capped):
+            attempt = replace(attempt, past_auto_reply_limit=True)
+        return self._hand_over(attempt, capped, placement, outgoing=False)
 
     def _hand_over(self, attempt: Attempt, message: InboundMessage, placement: Placement, *, outgoing: bool) -> State:
         """Decide who may see a mail and have the host store it, unless its conversation has a copy already."""

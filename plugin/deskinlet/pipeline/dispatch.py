@@ -8,9 +8,9 @@ from deskinlet.clock import Clock
 from deskinlet.ledger import Ledger, states
 from deskinlet.ledger.claims import Claim
 from deskinlet.ledger.desks import Desk
-from deskinlet.ledger.queue import LostClaim
+from deskinlet.ledger.queue import Due, LostClaim
 from deskinlet.ledger.sources import LONGEST_HOLD, Lease
-from deskinlet.ledger.tables import DeliveryRow, WorkRow
+from deskinlet.ledger.tables import DeliveryRow
 from deskinlet.mail import LimitExceeded
 from deskinlet.pipeline.delivery import Pipeline
 from deskinlet.pipeline.outcomes import CommittedEarly
@@ -65,21 +65,24 @@ class Dispatch:
 
     def _take_next(self) -> Claim | None:
         claim, self._next = self._next, None
-        while not (claim or self._is_drained) and (due := self._queue.due("deliver", DeliveryRow, self._source.id, 2)):
+        while not (claim or self._is_drained) and (due := self._first_due()):
             claim = self._take(due)
         return claim
 
-    def _take(self, due: list[tuple[WorkRow, DeliveryRow]]) -> Claim | None:
-        """Claim the first of the due mails. What falls due after the last of them is left to the next job."""
-        claim = self._claims.take(*due[0], self._lease)
-        self._is_drained = claim is not None and len(due) == 1
+    def _first_due(self) -> Due[DeliveryRow] | None:
+        return self._queue.first_due("deliver", DeliveryRow, self._source.id)
+
+    def _take(self, due: Due[DeliveryRow]) -> Claim | None:
+        """Claim a due mail. What falls due after the last one is left to the next job."""
+        claim = self._claims.take(due.work, due.row, self._lease)
+        self._is_drained = claim is not None and due.is_last
         return claim
 
     def _claim_ahead(self) -> None:
         """Claim the next mail in the commit that stores this one, which saves a commit."""
         if not (self._time.over or self._is_drained):
-            due = self._queue.due("deliver", DeliveryRow, self._source.id, 2)
-            self._next = self._take(due) if due and due[0][0].claim is None else None
+            due = self._first_due()
+            self._next = self._take(due) if due and due.work.claim is None else None
 
     def _attempt(self, claim: Claim) -> None:
         had_failed = claim.work.failed_at is not None

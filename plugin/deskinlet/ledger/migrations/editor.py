@@ -43,9 +43,11 @@ class Editor:
         definition = manager._create_table().query()[0] + self._table_options
         if self.sql.is_sqlite and isinstance(model._meta.primary_key, IdField):
             definition = re.sub(*_NEVER_REUSED, definition, count=1)
-        self.sql.bridge.execute(definition)
+        self.sql.bridge.execute(definition + " WITHOUT ROWID" * (self.sql.is_sqlite and model.WITHOUT_ROWID))
         for index in model._meta.fields_to_index():
             self.add_index(table, *(field.column_name for field in index._expressions), unique=index._unique)
+        for columns in model.SPARSE_INDEXES:
+            self.add_index(table, *columns, sparse=True)
 
     def add_table(self, table: str, columns: Mapping[str, str], *, key: Sequence[str]) -> None:
         listed = ", ".join(f'"{name}" {kind}' for name, kind in columns.items())
@@ -104,10 +106,16 @@ class Editor:
         elif present:
             self.execute(f'ALTER TABLE "{table}" ' + ", ".join(f'DROP COLUMN "{name}"' for name in present))
 
-    def add_index(self, table: str, *columns: str, unique: bool = False) -> None:
+    def drop_rowid(self, table: str) -> None:
+        if self.sql.is_sqlite:
+            self._rebuild(table, (r"\)$", ") WITHOUT ROWID"))
+
+    def add_index(self, table: str, *columns: str, unique: bool = False, sparse: bool = False) -> None:
+        """Add an index. A `sparse` one leaves out the rows whose first column is NULL, except on MySQL."""
         if (name := _index_name(table, columns)) not in self._indexes(table):
             listed = ", ".join(f'"{column}"' for column in columns)
-            self.execute(f'CREATE {"UNIQUE " * unique}INDEX "{name}" ON "{table}" ({listed})')
+            rows = f' WHERE "{columns[0]}" IS NOT NULL' * (sparse and not self.sql.is_mysql)
+            self.execute(f'CREATE {"UNIQUE " * unique}INDEX "{name}" ON "{table}" ({listed}){rows}')
 
     def drop_index(self, table: str, name: str) -> None:
         if name in self._indexes(table):

@@ -151,7 +151,7 @@ def _add_copy(editor: Editor, delivery_id: int, copy_hash: str) -> None:
 
 
 def drop_indexes(editor: Editor) -> None:
-    for name in ("state_due_at", "source_id_state_priority_due_at_received_at_id", "conversation_hash"):
+    for name in ("state_due_at", "source_id_state_priority_due_at_received_at_id", "conversation_hash", "purge_from"):
         editor.drop_index(DELIVERY, f"{DELIVERY}_{name}"[:63])
     for name in ("address", "state_blocked_failing_since"):  # The first was unique.
         editor.drop_index(MAILBOX, f"{MAILBOX}_{name}")
@@ -163,9 +163,15 @@ def drop_columns(editor: Editor) -> None:
     editor.drop_columns("deskinlet_scan")
 
 
+def drop_rowids(editor: Editor) -> None:
+    for table in (WORK, "deskinlet_copy"):
+        editor.drop_rowid(table)
+
+
 def add_indexes(editor: Editor) -> None:
     editor.add_index(WORK, "kind", "source_id", "priority", "position", "subject_id")
-    editor.add_index(DELIVERY, "conversation_hash", "received_at")
+    editor.add_index(DELIVERY, "conversation_hash", "received_at", sparse=True)
+    editor.add_index(DELIVERY, "purge_from", sparse=True)
     editor.add_index(SOURCE, "tidy_action")
     editor.add_index(MAILBOX, "address")
     editor.add_index(MAILBOX, "state", "scheduled_at")
@@ -188,5 +194,6 @@ STEPS: tuple[Step, ...] = (
     at_once(forget_sums),
     at_once(drop_indexes),
     at_once(drop_columns),
+    at_once(drop_rowids),
     at_once(add_indexes),
 )
