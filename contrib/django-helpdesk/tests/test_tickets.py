@@ -236,3 +236,12 @@ def test_administrators_changes_hold_for_the_very_next_mail(inlet, queue):
 
     IgnoreEmail.objects.create(name="Customer", email_address=CUSTOMER)
     assert deliver(inlet, letter()).reason == "ignore-rule"
+
+
+def test_a_template_can_show_all_that_is_worked_out_late(inlet, queue):
+    shown = "{{ ticket.get_status_display }}|{{ ticket.get_priority_display|upper }}|{{ ticket.staff_url }}|"
+    EmailTemplate.objects.filter(template_name="newticket_submitter").update(plain_text=shown)
+
+    ticket = receive(inlet, letter())
+
+    assert mail.outbox[-1].body.startswith(f"Open|3. NORMAL|{ticket.staff_url}|")

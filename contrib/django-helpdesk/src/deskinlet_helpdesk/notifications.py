@@ -18,11 +18,13 @@ SENDER = "create_object_from_email_message"
 
 
 class LazyTicket:
-    """A ticket for a template. Its full status and its link for staff are worked out only if they are shown."""
+    """A ticket for a template. What is slow to work out, and is seldom shown, waits until it is shown."""
 
     def __init__(self, ticket: Ticket) -> None:
         self._ticket = ticket
         self.get_status = SimpleLazyObject(lambda: str(ticket.get_status))
+        self.get_status_display = SimpleLazyObject(ticket.get_status_display)
+        self.get_priority_display = SimpleLazyObject(ticket.get_priority_display)
         self.staff_url = SimpleLazyObject(lambda: ticket.staff_url)
 
     def __getattr__(self, name: str) -> object:
@@ -63,6 +65,6 @@ def _send(followup: FollowUp, templates: dict[str, str]) -> None:
         except Exception as error:  # One refused address must not cost the others their mail.
             failures.append(error)
     followup.email_recipients = sorted(sent)
-    FollowUp.objects.filter(pk=followup.pk).update(email_recipients=followup.email_recipients)
+    lookups.update(followup, "email_recipients")
     if failures:
         raise failures[0]
