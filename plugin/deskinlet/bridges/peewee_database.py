@@ -17,6 +17,8 @@ from deskinlet.bridges.savepoints import around_hook, keeping_the_cause
 from deskinlet.database import Bridge, Cursor, predates_gevent
 from deskinlet.errors import SetupError
 
+HOOK_SAVEPOINT = "deskinlet_hook"
+
 
 class PeeweeBridge(Bridge):
     def __init__(self, database: peewee.Database, *, shared: bool = True) -> None:
@@ -62,7 +64,8 @@ class PeeweeBridge(Bridge):
 
     @contextmanager
     def guarded_savepoint(self) -> Iterator[None]:
-        with around_hook(self._db.savepoint()), self._guard.watching():
+        # With peewee's random names, the database would compile two new statements for each mail.
+        with around_hook(peewee._savepoint(self._db, HOOK_SAVEPOINT)), self._guard.watching():
             yield
 
     def after_commit(self, call: Callable[[], None]) -> None:
