@@ -201,6 +201,18 @@ def test_an_id_is_one_reply_and_refuses_another(rig, smtp, send):
     assert len(smtp.outgoing) == 2
 
 
+@pytest.mark.parametrize(("first", "then"), [("Bcc", "Cc"), ("Cc", "Bcc"), ("Cc", "To"), ("To", "Bcc")])
+def test_an_id_refuses_a_reply_whose_recipient_has_moved_to_another_field(smtp, send, first, then):
+    def with_boss(field, address="boss@example.org"):
+        return answer(to=f"{CUSTOMER}, {address}") if field == "To" else answer(**{field: address})
+
+    send(with_boss(first), id="7")
+
+    assert not send(with_boss(first, "Boss <BOSS@example.org>"), id="7").new
+    with pytest.raises(DeskinletError, match="own id"):
+        send(with_boss(then), id="7")
+
+
 @pytest.mark.parametrize("in_hook", [False, True])
 def test_a_public_reply_to_an_agents_mail_does_not_pass_on_the_agents_token(rig, desk, smtp, send, in_hook):
     def pass_on(*_):

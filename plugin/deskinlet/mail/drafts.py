@@ -69,6 +69,8 @@ class Draft:
     authors: tuple[str, ...]
     """The address in From, and that in Sender."""
     recipients: tuple[str, ...]
+    copied: frozenset[tuple[str, str]]
+    """Each address in Cc and Bcc with the name of its field, both in lower case."""
     subject: str
     thread: Mapping[str, str]
     """The host's own Message-ID, In-Reply-To and References, by their names in lower case."""
@@ -121,6 +123,7 @@ def _read(mail: EmailMessage | bytes) -> Draft:
     return Draft(
         authors=tuple(address for kind in ("from", "sender") for _, address in addresses[kind]),
         recipients=tuple(reversed(recipients.values())),
+        copied=frozenset((kind, address.lower()) for kind in ("cc", "bcc") for _, address in addresses[kind]),
         subject=_one_line(str(head.get("subject", ""))),
         thread={name: " ".join(map(str, head.get_all(name, ()))) for name in THREAD_FIELDS},
         names=frozenset(names),

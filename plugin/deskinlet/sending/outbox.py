@@ -62,10 +62,11 @@ class Outbox:
             way = Way.of(self._ledger, source, tenant)
             way.require_right(self._settings)
             reply, data = self._finish(draft, way, conversation_id, in_hand, marks)
-            del draft
+            copied = draft.copied
+            del draft  # Its body may be large, and `data` holds that too.
             reply.update_from({"reply_key": key, "given_id": id})
             if id is not None:
-                reply.fingerprint = _fingerprint(reply, data)
+                reply.fingerprint = _fingerprint(reply, copied, data)
             return key, self._write(reply, data, in_hand)
 
     def _finish(
@@ -162,10 +163,10 @@ def _key(tenant: str, id: str | None) -> str:
     return f"reply-{sha256(json.dumps([tenant, id]).encode()).hexdigest()[:32]}"
 
 
-def _fingerprint(reply: ReplyRow, data: bytes) -> str:
-    """Equal for one reply that was composed twice, though its boundaries and its Date differ."""
+def _fingerprint(reply: ReplyRow, copied: frozenset[tuple[str, str]], data: bytes) -> str:
+    """Return a digest that is equal for one reply that was composed twice, though its boundaries and Date differ."""
     recipients = sorted(each.address.lower() for each in reply.addressees)
-    facts = [reply.conversation_id, reply.private, recipients, reply.subject, digest_of_content(data)]
+    facts = [reply.conversation_id, reply.private, recipients, reply.subject, digest_of_content(data), *sorted(copied)]
     return sha256(json.dumps(facts).encode()).hexdigest()
 
 
