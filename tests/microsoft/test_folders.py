@@ -100,6 +100,42 @@ def test_a_start_in_the_past_leaves_its_mail_to_the_backfill_and_still_takes_dra
     ]
 
 
+@pytest.mark.parametrize("scan", ["backfill", "rebaseline"])
+@pytest.mark.parametrize(("moved", "days"), [("mail", 0), ("folder", 1)])
+def test_mail_that_a_scan_left_in_an_unread_folder_arrives_once_it_is_taken_out(
+    rig, desk, shared, connect, scan, moved, days
+):
+    folder = shared.add_folder("Mislaid", "drafts")
+    if scan == "rebaseline":
+        connect()
+        rig.work(days=12)
+    mails = [
+        shared.receive(letter(subject), folder=folder, at=rig.clock.now() - age)
+        for subject, age in [("After the start", TEN_DAYS), ("Before the start", 2 * TEN_DAYS)]
+    ]
+    rig.clock.advance(5)
+    connect(since="12 days ago") if scan == "backfill" else rig.mailboxes.rebaseline(SUPPORT)
+    poll(rig)
+    assert desk.subjects() == []
+
+    shared.move_folder("Mislaid", "inbox") if moved == "folder" else [shared.move(each, "archive") for each in mails]
+    rig.work(days=days)
+    poll(rig)
+
+    assert desk.subjects() == ["After the start"]
+
+
+def test_no_poll_brings_the_mail_of_a_cancelled_backfill(rig, desk, microsoft, shared):
+    shared.receive(letter(), at=rig.clock.now() - TEN_DAYS)
+    rig.mailboxes.connect_microsoft(SUPPORT, microsoft.directory, since="30 days ago")
+    rig.mailboxes.cancel_backfill(SUPPORT)
+
+    poll(rig)
+    rig.work(days=1)
+
+    assert desk.subjects() == []
+
+
 def test_dragged_mail_that_keeps_its_time_of_modification_arrives_within_a_day(rig, desk, microsoft, box):
     microsoft.quirks.filing_is_a_modification, microsoft.quirks.list_page_size = False, 2
     rig.work(days=12)

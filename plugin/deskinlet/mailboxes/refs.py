@@ -52,7 +52,7 @@ def record_changes(ledger: Ledger, lease: MailboxLease, seen: Seen, cursor: str 
     intake, source, listed = ledger.intake, lease.source, 0
     live = {"not_before": earliest_live(lease.mailbox), "scan_id": None}
     with intake.guarded(source):
-        for ref in seen.added:
+        for ref in (*seen.added, *_left_by_scans(ledger, lease, seen)):
             if (row := seen.rows.get(ref.id)) is None and _is_before_start(ref, lease.mailbox):
                 intake.pass_over(source, ref.id, columns_of(ref))
             elif row is None:
@@ -67,6 +67,18 @@ def record_changes(ledger: Ledger, lease: MailboxLease, seen: Seen, cursor: str 
             ledger.mailboxes.promote(lease, scanned)
         ledger.mailboxes.write(lease, next_cursor=cursor)
     return listed
+
+
+def _left_by_scans(ledger: Ledger, lease: MailboxLease, seen: Seen) -> list[Ref]:
+    """Return the moved mail that arrived since the start and has no row, unless a scan may still list it.
+
+    The changes leave older mail to a scan, but that does not see mail which lies in an unread folder at the time.
+    """
+    known = seen.rows.keys() | {ref.id for ref in seen.added}
+    unknown = (ref for ref in one_each(seen.moved) if ref.id not in known)
+    lacking = [ref for ref in unknown if ref.received_at and not _is_before_start(ref, lease.mailbox)]
+    scans = ledger.scans.unfinished(lease.source.id) if lacking else ()
+    return [] if any(scan.kind != "audit" and scan.stage == "listing" for scan in scans) else lacking
 
 
 def one_each(refs: Sequence[Ref]) -> list[Ref]:
