@@ -9,7 +9,7 @@ import pytest
 from imapclient import DELETED, DRAFT
 
 from tests.console.operators import Operator, host_app
-from tests.imap.mails import delivered, poll
+from tests.imap.mails import alarm, delivered, poll
 from tests.imap.marks import on, on_both_servers
 from tests.imap.proxy import BODY_FETCH
 from tests.imap.test_folders import fill, outcomes
@@ -283,6 +283,41 @@ def test_a_twin_that_is_deleted_before_it_could_be_compared_is_shown_as_gone(rig
     poll(rig)
     box.delete(place)
     box.mend()
+
+    rig.work_for(480, step=60)
+
+    assert sorted(rig.states()) == ["gone", "stored"]
+
+
+@pytest.mark.parametrize("how", ["nil", "stand-in"])
+@pytest.mark.parametrize("mail", [delivered, alarm])
+def test_a_mail_that_is_moved_before_it_could_be_identified_is_neither_gone_nor_doubled(rig, desk, box, how, mail):
+    box.proxy.answer_fetch([place := box.receive(mail("Help"))], how, headers=True)
+    poll(rig)
+    box.move(place, "archive")
+
+    rig.work_for(480, step=60)
+
+    assert (desk.subjects(), sorted(rig.states())) == (["Help"], ["moved", "stored"])
+
+
+def test_a_backfilled_mail_that_is_moved_before_it_could_be_identified_is_delivered(rig, desk, box):
+    place = box.receive(delivered(), at=rig.clock.now() - timedelta(days=50))
+    box.proxy.answer_fetch([place], "nil", headers=True)
+    rig.mailboxes.backfill(SUPPORT, "60 days ago")
+    box.move(place, "archive")
+
+    rig.work_for(480, step=60)
+
+    assert rig.states() == ["stored"]
+
+
+@pytest.mark.parametrize("how", ["nil", "nothing"])
+def test_a_mail_that_is_deleted_before_it_could_be_identified_is_gone_beside_its_twin(rig, box, how):
+    _, place = (box.receive(each, at=rig.clock.now()) for each in orders(rig, 2))
+    box.proxy.answer_fetch([place], how, headers=True)
+    poll(rig)
+    box.delete(place)
 
     rig.work_for(480, step=60)
 

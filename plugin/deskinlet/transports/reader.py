@@ -46,7 +46,7 @@ class Profile(NamedTuple):
 class Changes(NamedTuple):
     added: Sequence[Ref]
     moved: Sequence[Ref]
-    """These matter only if the ledger has them."""
+    """These matter if the ledger has them, or if they are dated after the start and no scan has found them."""
     cursor: str | None
     """None where a walk cannot be taken up again."""
     last: bool
@@ -84,7 +84,7 @@ class Fetched(NamedTuple):
     to_the_second: bool = True
     """Whether it may have arrived later in that second."""
     no_mail: str | None = None
-    """`draft`, `chat` or `scheduled`."""
+    """Why it is suppressed without its bytes: `draft`, `chat`, `scheduled`, or `moved` if it has another id now."""
 
 
 class Budget(Protocol):

@@ -12,8 +12,8 @@ from deskinlet.clock import Clock
 from deskinlet.mail.limits import MAX_BYTES
 from deskinlet.transports.imap.faults import Broken
 from deskinlet.transports.imap.folders import Folder
-from deskinlet.transports.imap.identity import Place, is_stand_in
-from deskinlet.transports.imap.listing import BYTES_AT_ONCE, Key, Lister, Page, portions
+from deskinlet.transports.imap.identity import Place, Sighting, id_of_spot, is_stand_in
+from deskinlet.transports.imap.listing import BYTES_AT_ONCE, Key, Lister, Page, is_within, portions
 from deskinlet.transports.imap.session import Renumbered, Session, Wanted
 from deskinlet.transports.reader import Account, OutOfTime, TooLarge, Unavailable
 
@@ -28,6 +28,10 @@ class Downloaded(NamedTuple):
     @property
     def digest(self) -> str:
         return sha256(self.data).hexdigest()
+
+
+Found = tuple[str, Downloaded | None]
+"""A mail that was looked for, by its id. It has no bytes if the changes bring it in under another id."""
 
 
 class Portion(Generic[Key]):
@@ -72,7 +76,7 @@ class Downloads:
                 portion.left += (key for key in keys.values() if key not in portion.found)
         return portion
 
-    def look_for(self, places: Mapping[str, Place]) -> Iterator[tuple[str, Downloaded]]:
+    def look_for(self, places: Mapping[str, Place]) -> Iterator[Found]:
         """Search every folder for mails that have left their places, and raise OutOfTime if that takes long.
 
         The changes do not show a copy that was there before, nor the move of a mail from long before the start.
@@ -92,7 +96,7 @@ class Downloads:
             if wanted and page.overdue and folder != folders[-1]:
                 raise OutOfTime("A mail has left its folder, and is being looked for in the others.")
 
-    def _look_in(self, folder: Folder, places: Mapping[str, Place]) -> list[tuple[str, Downloaded]]:
+    def _look_in(self, folder: Folder, places: Mapping[str, Place]) -> list[Found]:
         sizes = [place.size for place in places.values()]
         since = min(place.received_at for place in places.values() if place.received_at)
         twins = {(place.size, place.digest): id for id, place in places.items() if place.digest}
@@ -101,15 +105,23 @@ class Downloads:
             if not place.digest:
                 by_listed_id[place.listed_as or key].append(key)
         wanted = Wanted(since, range(min(sizes), max(sizes) + 1))
-        found: dict[str, Downloaded] = {}
+        unidentified = {id: place for id, place in places.items() if self._is_unidentified(id, place)}
+        found: dict[str, Downloaded | None] = {}
         for mail in self._lister.matching(folder, self._session.status(folder.name), wanted):
-            lacking = (key for key in by_listed_id.get(mail.id, ()) if key not in found)
+            alike = [id for id, place in unidentified.items() if id not in found and _seems_moved(place, mail)]
+            if alike and is_within(mail.server_timestamp, self._account.start):
+                found[alike[0]] = None
+                continue
+            lacking = (key for key in (*by_listed_id.get(mail.id, ()), *alike) if key not in found)
             by_id = next((key for key in lacking if not places[key].has_twin_at(mail.place.spot)), None)
             if by_id or any(size == mail.place.size for size, _ in twins):
                 for each in self.get({mail.id: mail.place}).found.values():
                     if id := twins.get((mail.place.size, each.digest), by_id):
                         found.setdefault(id, each)
         return list(found.items())
+
+    def _is_unidentified(self, id: str, place: Place) -> bool:
+        return not place.listed_as and id == id_of_spot(self._account.address, place.spot)
 
     def _searched(self) -> dict[str, list[Any]]:
         """For each mail that is being looked for, the last folder that was searched, and when. It outlives the job."""
@@ -131,6 +143,12 @@ def by_folder(places: Mapping[Key, Place]) -> dict[tuple[str, str], dict[int, Ke
     for key, place in places.items():
         grouped[place.folder, place.validity][place.uid] = key
     return grouped
+
+
+def _seems_moved(place: Place, mail: Sighting) -> bool:
+    """Whether a mail has the size and date of one that could not be identified, and is not its neighbour."""
+    is_alike = (place.size, place.timestamp) == (mail.place.size, mail.server_timestamp)
+    return is_alike and place.spot[:2] != mail.place.spot[:2]
 
 
 def _order(folder: Folder) -> str:

@@ -14,14 +14,13 @@ from typing import NamedTuple, Self, cast
 from deskinlet.arrival import Flag
 from deskinlet.mail.received import date_of_hop
 from deskinlet.transports.imap.folders import Folder, readable
-from deskinlet.transports.imap.session import Items
+from deskinlet.transports.imap.session import DATE_AND_SIZE, Items
 from deskinlet.transports.reader import Filing, Ref
 
 START_BYTES = 2048
 LONG_BYTES = 2**20
 ITEMS = (
-    "INTERNALDATE",
-    "RFC822.SIZE",
+    *DATE_AND_SIZE,
     "FLAGS",
     "BODY.PEEK[HEADER.FIELDS (MESSAGE-ID DATE FROM REPLY-TO TO CC SUBJECT RECEIVED)]",
     f"BODY.PEEK[TEXT]<0.{START_BYTES}>",
@@ -125,9 +124,13 @@ def identify(address: str, folder: Folder, validity: str, uid: int, items: Items
     return Sighting(id, place, _value(fields, b"message-id:"), timestamp)
 
 
-def by_location(address: str, folder: Folder, validity: str, uid: int) -> Sighting:
+def by_location(address: str, folder: Folder, validity: str, uid: int, items: Items) -> Sighting:
+    """Name a mail by where it lies. `items` answers DATE_AND_SIZE, by which it is found again if it is moved."""
     place = Place(folder.name, validity, uid, flags=folder.flag)
-    return Sighting(id_of_spot(address, place.spot), place)
+    size, timestamp = items.get(b"RFC822.SIZE"), _timestamp(items.get(b"INTERNALDATE"))
+    if isinstance(size, int):
+        place = place._replace(size=size, timestamp=timestamp)
+    return Sighting(id_of_spot(address, place.spot), place, server_timestamp=place.timestamp)
 
 
 def id_of_spot(address: str, spot: Spot) -> str:

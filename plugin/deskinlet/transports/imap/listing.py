@@ -1,6 +1,7 @@
 """Turns a folder's UIDs into mails with ids."""
 
 from collections.abc import Iterable, Iterator
+from contextlib import suppress
 from datetime import datetime, timedelta
 from itertools import islice
 from typing import TypeVar
@@ -10,7 +11,7 @@ from deskinlet.transports.imap import identity
 from deskinlet.transports.imap.faults import Broken
 from deskinlet.transports.imap.folders import Folder
 from deskinlet.transports.imap.identity import Sighting
-from deskinlet.transports.imap.session import Renumbered, Session, Status, Wanted
+from deskinlet.transports.imap.session import DATE_AND_SIZE, Renumbered, Session, Status, Wanted
 from deskinlet.transports.reader import Unavailable, Unreachable
 
 # A page is what the engine commits at once. It ends at the first of these, so that a slice holds a few.
@@ -81,7 +82,7 @@ class Lister:
         self, folder: Folder, validity: str, uids: list[int], found: dict[int, Sighting]
     ) -> Iterator[Sighting]:
         """Ask alone for each mail that a batch left out. A failure is the mail's own only if no outage follows it."""
-        pending: list[Sighting] = []
+        pending: list[int] = []
         breaks = 0
         for uid in uids:
             if uid not in found:
@@ -93,11 +94,22 @@ class Lister:
                 except Unavailable as fault:
                     if (breaks := breaks + isinstance(fault, Broken)) == BREAKS_IN_AN_OUTAGE:
                         raise Unreachable(str(fault)) from None
-            pending.append(found.get(uid) or identity.by_location(self._address, folder, validity, uid))
+            pending.append(uid)
             if not breaks:
-                yield from pending
+                yield from self._named(folder, validity, pending, found)
                 pending.clear()
-        yield from pending
+        yield from self._named(folder, validity, pending, found)
+
+    def _named(self, folder: Folder, validity: str, uids: list[int], found: dict[int, Sighting]) -> list[Sighting]:
+        """Return a sighting for each UID. A mail that could not be identified is named by where it lies."""
+        told = {}
+        if lacking := [uid for uid in uids if uid not in found]:
+            with suppress(Unavailable):
+                told = self._session.fetch(folder.name, validity, lacking, DATE_AND_SIZE)
+        return [
+            found.get(uid) or identity.by_location(self._address, folder, validity, uid, told.get(uid, {}))
+            for uid in uids
+        ]
 
     def _identify(self, folder: Folder, validity: str, uids: list[int]) -> dict[int, Sighting]:
         answers = self._session.fetch(folder.name, validity, uids, identity.ITEMS)

@@ -106,7 +106,7 @@ class ImapReader:
             left = {id: places[id] for id in portion.left}
             for id, mail in self._downloads.look_for(dict(left)):
                 del left[id]
-                yield _fetched(id, mail)
+                yield _fetched(id, mail) if mail else Fetched(id, Arrival(b""), no_mail="moved")
             if left and len(refs) == 1:
                 raise Missing("The mail is no longer in the mailbox.")
 

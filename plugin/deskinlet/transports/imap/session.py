@@ -21,6 +21,7 @@ from deskinlet.transports.reader import ProviderFault, TooLarge, Unavailable
 MAILS_IN_A_SEARCH = 10_000  # So that no answer comes near the limit on its size.
 UIDS_IN_A_COMMAND = 1000  # Servers are asked to take lines of 8,000 bytes.
 DAY = timedelta(days=1)
+DATE_AND_SIZE = ("INTERNALDATE", "RFC822.SIZE")
 
 Items = dict[bytes, Any]
 
@@ -130,7 +131,7 @@ class Session:
         facts: dict[int, Items] = {}
         for start in range(0, len(present), UIDS_IN_A_COMMAND):
             some = present[start : start + UIDS_IN_A_COMMAND]
-            facts |= self.fetch(folder, validity, some, ["INTERNALDATE", "RFC822.SIZE"])
+            facts |= self.fetch(folder, validity, some, DATE_AND_SIZE)
         return [uid for uid in present if uid not in facts or wanted.covers(facts[uid])]
 
     def still_there(self, folder: str, validity: str, uids: Sequence[int]) -> list[int]:
