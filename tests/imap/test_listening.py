@@ -98,15 +98,29 @@ def test_it_never_tries_a_refused_password_again(rig, box, listen):
     for _ in range(3):
         rig.work(hours=2)
 
-    assert refusal.hits == 2  # The listener's, and the poll's that pauses the mailbox.
+    assert (refusal.hits, rig.mailboxes.get(SUPPORT).reason) == (1, "needs-reconnect")
 
 
-@pytest.mark.parametrize("server", ["takes one connection", "has no IDLE"])
+def test_after_an_unclear_refusal_the_poll_waits_as_after_its_own(rig, desk, box, listen):
+    refusal = box.proxy.refuse_login("NO AUTHENTICATE failed")
+    listen(rig)
+    work_until(rig, lambda: rig.mailboxes.get(SUPPORT).error)
+    box.receive(delivered())
+
+    rig.work(minutes=4)
+    assert refusal.hits == 1
+    refusal.cancel()
+    rig.work(minutes=1)
+
+    assert (desk.subjects(), rig.mailboxes.get(SUPPORT).error) == (["Help"], None)
+
+
+@pytest.mark.parametrize("server", ["NO [LIMIT] Too many connections", "NO Login failed", "has no IDLE"])
 def test_where_it_cannot_listen_it_lets_go_and_polls_bring_the_mail(rig, desk, box, listen, server):
     if server == "has no IDLE":
         box.proxy.hide_capabilities("IDLE")
     else:
-        box.proxy.refuse_login("NO [LIMIT] Too many connections", times=1, after=1)
+        box.proxy.refuse_login(server, times=1, after=1)  # It takes one connection.
     logins = len(box.proxy.seen(LOGIN))
     listen(rig)
     rig.work()

@@ -132,6 +132,18 @@ def test_sent_has_one_copy_and_trouble_with_it_sends_nothing_again(rig, box, fil
 
 
 @pytest.mark.parametrize("box", ["dovecot"], indirect=True)
+@pytest.mark.parametrize("words", ["NO [AUTHENTICATIONFAILED] Wrong", "NO Login failed"])
+def test_a_password_that_is_refused_when_a_copy_is_filed_is_not_tried_again_soon(rig, box, words):
+    refusal = box.proxy.refuse_login(words)
+    box.reply()
+
+    rig.work()
+    rig.work_for(240, step=20)
+
+    assert (len(box.outgoing), refusal.hits) == (1, 1)
+
+
+@pytest.mark.parametrize("box", ["dovecot"], indirect=True)
 def test_a_refused_password_is_not_tried_for_each_reply_and_connecting_again_keeps_the_server(rig, box):
     box.server.password, box.server.commands[:] = "another", []
     for _ in range(5):

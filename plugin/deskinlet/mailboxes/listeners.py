@@ -33,7 +33,7 @@ class Ear(threading.Thread):
 
     def __init__(self, listener: Listener, lease: DutyLease, mailbox: MailboxRow, wake: Callable[[], None]) -> None:
         super().__init__(daemon=True)
-        self.lease, self.credentials = lease, mailbox.credentials
+        self.lease, self.mailbox = lease, mailbox
         self.heard = threading.Event()
         self.error: Exception | None = None
         self._listener, self._wake = listener, wake
@@ -51,6 +51,8 @@ class Ear(threading.Thread):
                     self._wake()
         except Exception as error:
             self.error = error
+            if isinstance(error, Revoked):
+                self._wake()
 
     def stop(self) -> None:
         self._stopping.set()
@@ -88,8 +90,10 @@ class Listeners:
         """Record a push for each mailbox that has new mail, and now and then start and stop listeners."""
         if not self._wake:
             return
-        for source_id, ear in self._ears.items():
-            if ear.heard.is_set():
+        for source_id, ear in list(self._ears.items()):
+            if isinstance(ear.error, Revoked):  # This cannot wait for the review, or a poll would try the password too.
+                self._end(ear, ear.error)
+            elif ear.heard.is_set():
                 ear.heard.clear()
                 self._ledger.mailboxes.record_push_for(source_id)
         if abs(self._now() - self._reviewed_at) >= min(REVIEW_EVERY, self._lease / 4):
@@ -101,10 +105,12 @@ class Listeners:
         held = self._ledger.listening.held(self._id) if self._ears else {}
         for source_id, ear in list(self._ears.items()):
             mailbox = held.get(source_id)
-            if mailbox is None or mailbox.state != "active" or mailbox.credentials != ear.credentials:
+            if mailbox is None or mailbox.state != "active" or mailbox.credentials != ear.mailbox.credentials:
                 self._end(ear, None)
-            elif ear.error or mailbox.failures:  # The server may allow one connection, which the poll needs.
-                self._end(ear, ear.error or Unreachable("A poll failed, so the listener has made way."))
+            elif ear.error:
+                self._end(ear, ear.error)
+            elif mailbox.failures:  # The server may allow one connection, which the poll needs.
+                self._end(ear, Unreachable("A poll failed, so the listener has made way."))
         if self._ears and abs(self._now() - self._renewed_at) >= self._lease / 4:
             self._renewed_at = self._now()
             self._ledger.listening.renew(self._id, self._now() + self._lease)
@@ -135,6 +141,9 @@ class Listeners:
             duties.succeed(duty)
         doubling = timedelta(seconds=2 ** min(duty.failures, 12))
         rest = LONGEST_REST if isinstance(error, Blocked | Revoked) else min(doubling, LONGEST_REST)
-        self._ledger.mailboxes.request_reconcile(source.id)
+        if isinstance(error, Revoked):
+            setbacks.record_refused_login(self._ledger.mailboxes, ear.mailbox, error, now)
+        else:
+            self._ledger.mailboxes.request_reconcile(source.id)
         duties.fail(duty, setbacks.message_of(error), now + rest)
         return log.info("listener-ended", source=source.name, **log.outline(error))

@@ -197,7 +197,7 @@ class Reconcile:
         return not self._now() < at <= self._now() + longest_wait + SKEW
 
     def _pause(self, reason: str, error: str | None) -> None:
-        self._write(**UNTROUBLED | {"state": "paused", "pause_reason": reason, "error": error})
+        self._write(**setbacks.paused(reason, error))
         self._report |= {"outcome": "paused", "reason": reason}
 
     def _back_off(self, error: Exception) -> None:

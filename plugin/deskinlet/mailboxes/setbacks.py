@@ -2,6 +2,7 @@
 
 from datetime import datetime, timedelta
 
+from deskinlet.ledger.mailboxes import UNTROUBLED, MailboxRows
 from deskinlet.ledger.tables import MailboxRow
 from deskinlet.slices import SLICE_SECONDS
 from deskinlet.transports.reader import Blocked, LoginRefused, ProviderFault, Revoked, Throttled
@@ -37,10 +38,30 @@ def retry_at(error: Exception, failures: int, now: datetime) -> datetime | None:
     return max(doubling, error.until or doubling) if isinstance(error, Throttled) else doubling
 
 
+def paused(reason: str, error: str | None) -> dict[str, object]:
+    """Return the columns of a mailbox that is paused."""
+    return UNTROUBLED | {"state": "paused", "pause_reason": reason, "error": error}
+
+
+def record_refused_login(mailboxes: MailboxRows, mailbox: MailboxRow, error: Revoked, now: datetime) -> None:
+    """Set an IMAP mailbox back as if its poll had met a refusal that a listener, tidying or filing has met.
+
+    They all share one password, and each further try brings the account nearer to being locked.
+    """
+    if free_at := retry_at(error, 0, now):
+        changes: dict[str, object] = {"error": str(error), "failures": 1, "failing_since": now}
+        changes |= {"free_at": free_at, "due_at": free_at, "scheduled_at": now}
+    else:
+        changes = paused("needs-reconnect", str(error))
+    # A poll that is running or has failed has its own answer from the server.
+    unchanged = {"state": "active", "credentials": mailbox.credentials, "failures": 0, "lease": None}
+    mailboxes.change(mailbox.source_id, unchanged, **changes)
+
+
 def rest_until(error: Exception, failures: int, now: datetime) -> datetime:
     """Return when tidying or sending is tried again after this error.
 
-    Neither may pause the mailbox, so refused credentials are tried again, but seldom.
+    Reading may work all the same, so refused credentials are tried again, but seldom.
     """
     if isinstance(error, Revoked):
         return now + REST_WHEN_REFUSED

@@ -138,7 +138,9 @@ class Tidy:
                 (self._queue.retry_later if is_their_own else self._queue.put_back)(claim)
         if isinstance(error, QuotaSpent):
             return self._ledger.duties.rest(self._duty, error.until)
-        if isinstance(error, Revoked):  # The poll will pause the mailbox, if reading is refused too.
+        if isinstance(error, Revoked) and self._source.kind == "imap":
+            setbacks.record_refused_login(self._ledger.mailboxes, self._mailbox, error, self._readers.clock.now())
+        elif isinstance(error, Revoked):  # The poll will pause the mailbox, if reading is refused too.
             self._ledger.mailboxes.request_reconcile(self._source.id)
         log.warning("tidy-failed", source=self._source.name, **log.outline(error))
         until = setbacks.rest_until(error, self._duty.failures, self._readers.clock.now())

@@ -22,7 +22,7 @@ from deskinlet.mailboxes.budget import QuotaSpent
 from deskinlet.mailboxes.readers import Readers
 from deskinlet.sending.ways import Way
 from deskinlet.slices import Slice
-from deskinlet.transports.reader import ProviderFault
+from deskinlet.transports.reader import ProviderFault, Revoked, Unreachable
 from deskinlet.transports.sender import Answer, Files, NotTaken, Outbound, Sender, Taken, Unknown
 
 LOOK_AGAIN = timedelta(seconds=1)
@@ -158,11 +158,16 @@ class Courier:
 
     def _file(self, claim: Claim) -> bool:
         """Put a reply's copy in Sent, and say whether that worked. A failure here never sends anything."""
+        mailbox = self._way.mailbox
         try:
+            if mailbox and mailbox.failures:  # Its password may be in doubt, which only the poll is to try.
+                raise Unreachable("The mailbox cannot be read just now.")
             if isinstance(self._sender, Files) and not claim.kills_workers:
                 self._sender.file_copy(self._outbound(claim.row, claim.row.whose_fate_is("taken")))
         except Exception as error:
             log.warning("filing-failed", key=claim.row.reply_key, **log.outline(error))
+            if mailbox and isinstance(error, Revoked):
+                setbacks.record_refused_login(self._ledger.mailboxes, mailbox, error, self._now())
             with self._ledger.transaction():
                 (self._queue.finish if self._queue.is_hopeless(claim) else self._queue.retry_later)(claim)
                 if not claim.work.failures:

@@ -6,7 +6,7 @@ from contextlib import closing
 from deskinlet.clock import Clock
 from deskinlet.transports.imap.login import Login
 from deskinlet.transports.imap.session import Session
-from deskinlet.transports.reader import Account, Blocked, ProviderFault, Revoked
+from deskinlet.transports.reader import Account, Blocked, ProviderFault
 
 # Servers may end an IDLE after 29 minutes, Yahoo does after a few, and a router forgets a silent connection sooner.
 RENEW_SECONDS = 150
@@ -28,11 +28,9 @@ class ImapListener:
         self._session.interrupt()
 
     def _leave_room_for_polls(self) -> None:
-        """Log in once more, as a poll will have to."""
+        """Log in once more, as a poll will have to. The password has just been taken, so no refusal is its fault."""
         try:
             with closing(self._spare):
                 self._spare.can("IDLE")
-        except Revoked:
-            raise
         except ProviderFault:
             raise Blocked("The server takes no second connection, so the mailbox is only polled.") from None
