@@ -13,6 +13,7 @@ from tests.imap.mails import alarm, delivered, poll
 from tests.imap.marks import on_both_servers
 from tests.imap.test_holdings import orders
 from tests.letters import CUSTOMER, SUPPORT, letter
+from tests.mailboxes.boxes import GmailBox, ImapBox
 from tests.marks import on_every_database
 from tests.rig import LEASE
 
@@ -372,3 +373,36 @@ def test_a_dry_run_of_off_does_not_say_that_tidying_is_off(rig, box):
 
     assert "would not be tidied" in rig.cli("mailbox", "tidy", SUPPORT, "--off", "--dry-run").stdout
     assert rig.mailboxes.get(SUPPORT).tidy.action == "delete"
+
+
+def test_a_password_that_is_refused_to_tidying_is_not_tried_again(rig, box):
+    box.receive(delivered())
+    poll(rig)
+    tidy(rig, "mark-read")
+    refusal = box.proxy.refuse_login()
+
+    rig.work()
+    poll(rig, 2)
+
+    assert (refusal.hits, rig.mailboxes.get(SUPPORT).reason) == (1, "needs-reconnect")
+
+
+@pytest.mark.parametrize("same", [True, False])
+def test_the_setting_outlasts_connecting_again_only_to_the_same_account(rig, box, request, same):
+    tidy(rig, "delete")
+    box = box if same else ImapBox(request, "dovecot")
+
+    login = ("--imap", f"{box.proxy.host}:{box.proxy.port}", "--user", box.account.user, "--ca-file", box.proxy.ca_file)
+    said = rig.cli("mailbox", "connect", SUPPORT, *login, input=box.account.password)
+    box.receive(delivered())
+    poll(rig)
+
+    assert (rig.states(), box.look()) == (["stored"], {} if same else {"Help": ["INBOX"]})
+    assert ("Tidying is off now" in said.stderr) != same
+
+
+def test_the_setting_does_not_come_back_after_a_change_of_transport(rig, box, request):
+    tidy(rig, "delete")
+    GmailBox(request).connect()
+
+    assert box.connect().tidy is None

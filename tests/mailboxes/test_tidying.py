@@ -89,3 +89,16 @@ def test_a_clock_that_ran_ahead_puts_off_no_tidying_that_was_to_be_at_once(rig, 
     rig.work_for(120, step=60)
 
     assert (rig.states(), box.place_of(mail)) == (["stored"], ("inbox", read))
+
+
+@pytest.mark.parametrize("has_our_mail", [True, False])
+def test_connecting_again_keeps_the_setting_only_for_an_account_that_holds_the_mail_we_took(rig, box, has_our_mail):
+    box.connect(modify=True)
+    rig.work(1)
+    rig.mailboxes.tidy(SUPPORT, "delete", after_days=0)
+    mail = box.receive(letter())
+    rig.work_for(120, step=60)
+    if not has_our_mail:  # As in an account that was made anew under the same address.
+        box.delete(mail)
+
+    assert bool(box.connect().tidy) == has_our_mail

@@ -59,6 +59,7 @@ def connect(inlet: Inlet, address: str, no_browser: bool, as_json: bool, **optio
     inlet.ledger.schema.checked()  # Before anyone goes to the trouble of consenting.
     mailboxes, common = inlet.mailboxes, {name: options[name] for name in ("tenant", "since", "ours")}
     common |= {} if kind == "imap" else {name: options[name] for name in ("modify", "send")}
+    tidied = {(each.tenant, each.address) for each in mailboxes.list() if each.tidy}
     if kind == "imap":
         server, *names = OPTIONS["imap"]
         login = {name: options[name] for name in names}
@@ -78,6 +79,8 @@ def connect(inlet: Inlet, address: str, no_browser: bool, as_json: bool, **optio
         callback_url, state = ask_consent(begin, browser=not no_browser)
         connected = mailboxes.connect(callback_url=callback_url, state=state)
     _report(connected, as_json)
+    if (connected.tenant, connected.address) in tidied and not connected.tidy:
+        say('Tidying is off now, since this may be another account. "deskinlet mailbox tidy" turns it on.', err=True)
     if kind == "imap" and (choice := inlet.for_tenant(connected.tenant).mailboxes.folder_options(address)):
         say(f"Its folders are chosen by {printable(shlex.join(choice))}. --all-folders undoes that.", err=True)
 

@@ -278,10 +278,9 @@ class MailboxRows:
         for query in (MAKE_LIVE, LEAVE_SCAN, FETCH_AS_LIVE):
             self._sql.run(query, source_id=lease.source.id, provider_ids=provider_ids)
 
-    def latest_digests(self, source_id: int, limit: int) -> list[tuple[str, str]]:
-        query = DeliveryRow.select(DeliveryRow.provider_id, DeliveryRow.digest)
-        fetched = query.where(DeliveryRow.source_id == source_id, DeliveryRow.digest.is_null(False))
-        return self._sql.tuples(fetched.order_by(DeliveryRow.received_at.desc()).limit(limit))
+    def latest_fetched(self, source_id: int, limit: int) -> list[DeliveryRow]:
+        fetched = DeliveryRow.select().where(DeliveryRow.source_id == source_id, DeliveryRow.digest.is_null(False))
+        return self._sql.rows(fetched.order_by(DeliveryRow.received_at.desc()).limit(limit))
 
     def _times(self) -> dict[str, datetime]:
         now = self._clock.now()

@@ -5,24 +5,26 @@ import shlex
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass
-from datetime import datetime
+from datetime import datetime, timedelta
 from functools import partial
 from hashlib import sha256
+from itertools import pairwise
 from pathlib import Path
 
+from deskinlet import log
 from deskinlet.errors import DeskinletError
 from deskinlet.ledger import Ledger
 from deskinlet.ledger.mailboxes import UNTROUBLED, UNWATCHED, Holder
 from deskinlet.ledger.sources import UNPROVEN
-from deskinlet.ledger.tables import MILLISECOND, MailboxRow, SourceRow
+from deskinlet.ledger.tables import MILLISECOND, DeliveryRow, MailboxRow, SourceRow
 from deskinlet.mailboxes import scan, watch
 from deskinlet.mailboxes.budget import QuotaSpent
 from deskinlet.mailboxes.readers import Readers
 from deskinlet.mailboxes.reconcile import AUDIT_EVERY
-from deskinlet.mailboxes.refs import columns_of, one_each, unread_column
+from deskinlet.mailboxes.refs import columns_of, one_each, ref_of, unread_column
 from deskinlet.text import account_of
 from deskinlet.transports.imap.login import Login
-from deskinlet.transports.reader import Credentials, Missing, Profile, ProviderFault, Reader, Ref, Right
+from deskinlet.transports.reader import Credentials, Missing, Profile, ProviderFault, Reader, Ref, Right, Unavailable
 from deskinlet_hostapi import SourceKind
 
 MAILS_TO_COMPARE = 5
@@ -77,12 +79,15 @@ class Connector:
         with self._readers.trial(intent.kind, intent.address, credentials) as reader:
             profile = self._readers.patiently(reader.profile)
             known = self._recognise(reader, profile.address, intent)
+            ends_tidying = known and self._ends_tidying(reader, known, intent)
             unread = unread_column(self._readers.patiently(reader.unread_folders))
         rights = {"may_modify": "modify" in intent.rights, "largest_reply": self._largest_reply(intent, credentials)}
         self._require_own_account(intent)
         replaced = self._of_another_transport(profile.address, intent)
         with self._ledger.transaction():
             source = self._activate(intent, profile, known, replaced, now)
+            for mailbox in filter(None, (known if ends_tidying else None, replaced)):
+                self._turn_off_tidying(mailbox)
             sealed = {"credentials": self._readers.keys.seal(credentials), "access_token": None}
             self._rows.change(source.id, state="active", identified_at=now, **sealed, **UNTROUBLED, **UNWATCHED)
             self._rows.change(source.id, connect_options=shlex.join(intent.options), unread_folders=unread, **rights)
@@ -158,7 +163,7 @@ class Connector:
     def _require_own_account(self, intent: Intent) -> None:
         """Refuse an IMAP account that another tenant reads. Whoever has just logged in to it learns no secret."""
         for mailbox, source in self._rows.holders(intent.address) if intent.kind == "imap" else ():
-            same_login = shlex.split(mailbox.connect_options or "")[:4] == list(intent.options[:4])
+            same_login = _account_in(shlex.split(mailbox.connect_options or "")) == _account_in(intent.options)
             if same_login and mailbox.credentials and source.tenant != intent.tenant:
                 raise _of_another_tenant(intent)
 
@@ -182,15 +187,34 @@ class Connector:
             )
         raise DeskinletError(f"The sign-in gave access to {address}, not to {intended}. Use that very account.")
 
-    def _holds_mail_of(self, reader: Reader, mailbox: MailboxRow) -> bool:
-        """Whether an account holds a mailbox's latest mails. Accounts get renamed, and have no other id."""
+    def _ends_tidying(self, reader: Reader, known: MailboxRow, intent: Intent) -> bool:
+        """Whether a mailbox is tidied, and the new login may lead to another account than its operator meant."""
+        if not self._ledger.sources.get(known.source_id).tidy_action:
+            return False
+        if _account_in(shlex.split(known.connect_options or "")) != _account_in(intent.options):
+            return True
+        # At Google and Microsoft, an address may be given to a new account.
+        has_mail = intent.kind != "imap" and bool(self._rows.latest_fetched(known.source_id, 1))
+        return has_mail and not self._holds_mail_of(reader, known, by_bytes=intent.kind == "gmail")
 
-        def digest_of(provider_id: str) -> str:
-            return sha256(next(reader.fetch([Ref(provider_id)], background=True)).mail.data).hexdigest()
+    def _turn_off_tidying(self, mailbox: MailboxRow) -> None:
+        if (source := self._ledger.sources.get(mailbox.source_id)).tidy_action:
+            self._ledger.tidying.set(source, None, None, timedelta())
+            log.warning("tidying-turned-off", source=source.name)
 
-        for provider_id, digest in self._rows.latest_digests(mailbox.source_id, MAILS_TO_COMPARE):
-            with suppress(Missing):
-                if self._readers.patiently(partial(digest_of, provider_id)) == digest:
+    def _holds_mail_of(self, reader: Reader, mailbox: MailboxRow, *, by_bytes: bool = True) -> bool:
+        """Whether an account holds one of a mailbox's latest mails. Accounts get renamed, and have no other id.
+
+        Microsoft builds a mail's bytes anew for each fetch, so there the mail's id has to do.
+        """
+
+        def holds(row: DeliveryRow) -> bool:
+            data = next(reader.fetch([ref_of(row)], background=True)).mail.data
+            return not by_bytes or sha256(data).hexdigest() == row.digest
+
+        for row in self._rows.latest_fetched(mailbox.source_id, MAILS_TO_COMPARE):
+            with suppress(Missing if by_bytes else Unavailable):  # Graph may call another mailbox's id a bad request.
+                if self._readers.patiently(partial(holds, row)):
                     return True
         return False
 
@@ -203,13 +227,18 @@ class Connector:
 
 
 def imap_options(login: Login, server: str, ca_file: str | os.PathLike[str] | None) -> list[str]:
-    """Spell the options that connect this login again, the server and the user first. They hold no password."""
+    """Spell the options that connect this login again. They hold no password."""
     options = ["--imap", server, "--user", login.user, *["--starttls"] * login.starttls]
     options += ["--ca-file", str(Path(ca_file).absolute())] if ca_file else []
     options += ["--smtp", login.smtp, *["--smtp-starttls"] * login.smtp_starttls] if login.smtp else []
     for flag, folders in (("--folder", login.folders), ("--skip-folder", login.skip_folders)):
         options += [word for folder in folders for word in (flag, folder)]
     return options
+
+
+def _account_in(options: Sequence[str]) -> list[str]:
+    """Pick the values that say, beside its address, which account a mailbox is: server and user, or directory."""
+    return [value for name, value in pairwise(options) if name in ("--imap", "--user", "--directory")]
 
 
 def _of_another_tenant(intent: Intent) -> DeskinletError:
