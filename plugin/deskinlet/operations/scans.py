@@ -1,4 +1,4 @@
-"""Scans as an operator runs them: sized up first, then followed to their end."""
+"""Runs an audit, a backfill or a rebaseline for an operator, and reports what the period holds."""
 
 from collections import Counter
 from collections.abc import Iterator

@@ -49,7 +49,7 @@ class Outbox:
     def send(
         self, mail: EmailMessage | bytes, conversation_id: str, source: str, tenant: str, id: str | None, **marks: bool
     ) -> tuple[str, bool]:
-        """Returns the reply's key, and whether it is new. `marks` are `private` and `auto_reply`."""
+        """Queue a reply, and return its key and whether it is new. `marks` are `private` and `auto_reply`."""
         in_hand = self._host.in_hand
         if in_hand and not in_hand.is_storing:
             raise SetupError(

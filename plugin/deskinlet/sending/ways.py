@@ -22,7 +22,7 @@ class Way:
 
     @classmethod
     def of(cls, ledger: Ledger, name: str, tenant: str) -> Self:
-        """Of a tenant's sources with this name, the connected mailbox comes first. Another may have replaced one."""
+        """Find a source's way out. A change of transport leaves two of one name, and then the connected one counts."""
         if not (found := ledger.mailboxes.sources_named(name, tenant)):
             raise NotFound('That tenant has no source of that name. Pass those of "message.source".')
         return cls(*max(found, key=lambda each: (bool(each[1]), bool(each[1] and each[1].credentials), each[0].id)))

@@ -26,7 +26,7 @@ class Unfinished(EndlessAnswer):
 
 
 class Answers(io.RawIOBase):
-    """A socket's own timeout begins anew with each byte, so it would let a server drip for ever."""
+    """Reads a socket with a deadline for each answer. The socket's own timeout would let a server drip for ever."""
 
     def __init__(self, connection: socket.socket, timeout: float) -> None:
         self.connection = connection

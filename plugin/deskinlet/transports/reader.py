@@ -32,7 +32,7 @@ class Ref(NamedTuple):
     left: Filing | None = None
     """What no longer holds of it. None where `filed` is all there is."""
     received_at: datetime | None = None
-    """Where the listing tells."""
+    """When it arrived, if the listing tells that."""
 
 
 class Profile(NamedTuple):
@@ -48,7 +48,7 @@ class Changes(NamedTuple):
     moved: Sequence[Ref]
     """These matter if the ledger has them, or if they are dated after the start and no scan has found them."""
     cursor: str | None
-    """None where a walk cannot be taken up again."""
+    """Where the changes stand after this page, or None if a walk cannot be taken up from there."""
     last: bool
     """A walk that ends without its last page goes on in the next job, once the host has what came so far."""
     incomplete: bool = False
@@ -108,7 +108,7 @@ class Account:
     """The changes need show nothing that arrived earlier."""
     budget: Budget
     session: Any = field(default=None, repr=False)
-    """Such as an access token. It may be lost at any time."""
+    """What a reader keeps between jobs, such as an access token. It may be lost at any time."""
 
 
 class Reader(Protocol):
@@ -166,13 +166,13 @@ class Listener(Protocol):
 
 
 class Listens(Protocol):
-    """Of a provider that announces mail on a connection which we hold open."""
+    """A provider that announces mail on a connection which we hold open."""
 
     def listener(self, account: Account) -> Listener: ...
 
 
 class Consent(Protocol):
-    """Of a provider whose mailboxes can be connected by a person's consent."""
+    """A provider whose mailboxes can be connected by a person's consent."""
 
     def consent_url(
         self, address: str, redirect_uri: str, state: str, verifier: str, rights: Sequence[Right]
@@ -187,10 +187,10 @@ OpenReader = Callable[[], AbstractContextManager[Reader]]
 
 @runtime_checkable
 class Adopting(Protocol):
-    """Of a provider whose mail an earlier system can name."""
+    """A provider whose mail an earlier system can name."""
 
     entry_shape: str
-    """To follow "is not", in an error."""
+    """What an entry looks like, in words that follow "is not" in an error."""
 
     def is_entry(self, text: str) -> bool: ...
 

@@ -15,12 +15,16 @@ class Outbound(NamedTuple):
     recipients: tuple[str, ...]
     """Whom it is to reach this time."""
     data: bytes
-    """Finished, in 7 bits and with CRLF."""
+    """The finished mail, in 7 bits and with CRLF."""
     message_id: str
     """Our token, which a provider may replace."""
     subject: str
     answers: str | None = None
     """This mailbox's own id for the mail that it answers, if it has that mail."""
+
+    def replacement(self, message_id: str) -> str | None:
+        """Return the Message-ID that the provider shows for this mail, unless that is still ours."""
+        return None if message_id.strip("<>") == self.message_id.strip("<>") else message_id
 
 
 @dataclass(frozen=True)
@@ -73,7 +77,7 @@ class Sender(Protocol):
 
 
 class Sends(Protocol):
-    """Every provider."""
+    """A provider that can send. Each of the three can."""
 
     def sender(self, account: Account) -> Sender: ...
 

@@ -46,7 +46,7 @@ def tls_context(ca: str | None) -> ssl.SSLContext:
 
 
 def _connect(server: Server, timeout: float) -> socket.socket:
-    """The name is resolved once, so the address that is checked is the one that is used."""
+    """Connect to an allowed address. The name is resolved once, so the one that is checked is the one that is used."""
     found = socket.getaddrinfo(server.host, server.port, type=socket.SOCK_STREAM)
     allowed = [each for each in found if server.allow_private or _is_public(str(each[4][0]))]
     failure: Exception = Blocked("The server's address is not a public one. Only allow_private permits that.")

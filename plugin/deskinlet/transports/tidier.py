@@ -48,7 +48,7 @@ class Tidier(Protocol):
 
 
 class Tidies(Protocol):
-    """Every provider."""
+    """A provider that can tidy. Each of the three can."""
 
     def tidier(self, account: Account, tidying: Tidying) -> Tidier: ...
 

@@ -37,7 +37,7 @@ class GmailSender:
         self._session = new_session()
 
     def check(self) -> int:
-        """Google issues a token only for a scope that is granted."""
+        """Try the right by asking for a token, which Google issues only for a scope that is granted."""
         self._calls.token("send", fresh=True)
         return LARGEST_MAIL
 
@@ -121,8 +121,6 @@ class GmailSender:
         request = self._calls.client.messages.get(userId="me", id=id, format="metadata", metadataHeaders="Message-ID")
         with suppress(ProviderFault, LookupError, TypeError):
             for header in self._calls.call(request, units=0)["payload"]["headers"]:
-                if header["name"].lower() == "message-id" and header["value"].strip("<>") != mail.message_id.strip(
-                    "<>"
-                ):
-                    return str(header["value"])
+                if header["name"].lower() == "message-id":
+                    return mail.replacement(str(header["value"]))
         return None

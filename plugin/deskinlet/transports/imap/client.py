@@ -99,7 +99,7 @@ class Client(IMAPClient):  # type: ignore[misc]
             raise Blocked("The server does not take STARTTLS, so no password was sent. Try without it.") from None
 
     def _authenticate(self, user: str, password: str) -> None:
-        """By LOGIN where it can carry them, since Exchange takes a shared mailbox's user name in no other way."""
+        """Log in, by LOGIN where that can, since Exchange takes a shared mailbox's user name in no other way."""
         has_login, has_plain = not self.has_capability("LOGINDISABLED"), self.has_capability("AUTH=PLAIN")
         if has_plain and not (has_login and (user + password).isascii()):
             self.plain_login(user, password)

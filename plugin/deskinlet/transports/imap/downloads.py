@@ -54,7 +54,7 @@ class Downloads:
 
     @staticmethod
     def split(places: Mapping[Key, Place]) -> Iterator[dict[Key, Place]]:
-        """Into what is asked for at once. Mail that is past the limit is left out."""
+        """Split mails into groups that are asked for at once. Mail that is past the size limit is left out."""
         sizes = {key: place.size or BYTES_AT_ONCE for key, place in places.items() if place.size <= MAX_BYTES}
         return ({key: places[key] for key in keys} for keys in portions(sizes))
 
@@ -131,7 +131,7 @@ class Downloads:
         return kept
 
     def _holds(self, folder: str, validity: str, uids: list[int]) -> bool:
-        """Some servers refuse to fetch what has left, and all refuse a folder that has."""
+        """Whether a folder still holds any of these mails. A refused fetch may only mean that they have left."""
         with suppress(Renumbered):
             listed = any(each.name == folder for each in self._folders())
             return listed and bool(self._session.still_there(folder, validity, uids))
@@ -152,5 +152,5 @@ def _seems_moved(place: Place, mail: Sighting) -> bool:
 
 
 def _order(folder: Folder) -> str:
-    """Junk and Trash are searched last, since a copy elsewhere is no spam."""
+    """Return a key that sorts Junk and Trash last, since a copy elsewhere is no spam."""
     return f"{int(folder.flag in SPAM_FLAGS)}{folder.name}"

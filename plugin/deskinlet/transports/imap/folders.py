@@ -112,7 +112,7 @@ def _tree_of(session: Session) -> "_Tree":
 
 
 def _why_unread(folder: Listed, tree: "_Tree", chosen: set[str], skipped: set[str]) -> str | None:
-    """The operator's choice comes first. Choosing a folder overrules what speaks against it, also for those below."""
+    """Say why a folder is not read. Choosing a folder overrules what speaks against it, also for those below it."""
     path = {folded(readable(name)): tree.listed.get(name) or folder._replace(name=name) for name in _path(folder)}
     if path.keys() & skipped:
         return "it is skipped"
@@ -158,14 +158,14 @@ class _Tree:
         return None
 
     def flag(self, folder: Listed) -> Flag | None:
-        """A folder is what its parent is: mail programs delete one by moving it into Trash."""
+        """Say what a folder is for. It takes after its parent, since a deleted folder is moved into Trash."""
         if folder.name.upper() == "INBOX":
             return "inbox"
         marks = (mark for name in _path(folder) if name in self.listed for mark in sorted(self.listed[name].marks))
         return next((_MARKS[mark] for mark in marks if mark in _MARKS), None) or self._by_name(self._top(folder))
 
     def _by_name(self, name: str) -> Flag | None:
-        """Mail programs keep their own Sent, Junk and Trash beside the server's. A wrong Drafts would hide mail."""
+        """Judge a folder by its name, as mail programs keep their own. A marked Drafts wins, or mail could be hidden."""
         flag = flag_of(name)
         return None if flag == "inbox" or (flag == "draft" and self._marks_drafts and not is_outbox(name)) else flag
 

@@ -42,11 +42,11 @@ class Place(NamedTuple):
     uid: int
     size: int = 0
     timestamp: int | None = None
-    """Of its arrival."""
+    """When it arrived."""
     flags: str | None = None
-    """With spaces between them."""
+    """Its flags, with spaces between them."""
     digest: str | None = None
-    """Of its bytes, for a mail that only they tell from a twin."""
+    """The digest of its bytes, if only they tell it from a twin, which is another mail with the same id."""
     copies: Sequence[Spot] = ()
     """Where else the same bytes were seen."""
     listed_as: str | None = None
@@ -106,7 +106,7 @@ def long_text_size(items: Items) -> int:
 
 
 def identify(address: str, folder: Folder, validity: str, uid: int, items: Items, more: Items) -> Sighting | None:
-    """`items` answers ITEMS, and `more` answers LONG_TEXT. None if the server did not really answer."""
+    """Give a mail its id from the answers to ITEMS and to LONG_TEXT, or return None if those are incomplete."""
     header, text = _section(items, b"BODY[HEADER"), _section(items, b"BODY[TEXT")
     size, timestamp = items.get(b"RFC822.SIZE"), _timestamp(items.get(b"INTERNALDATE"))
     if header is None or text is None or not isinstance(size, int) or not (header or text):
@@ -139,7 +139,7 @@ def id_of_spot(address: str, spot: Spot) -> str:
 
 
 def is_stand_in(data: bytes) -> bool:
-    """Exchange serves a notice of its own in place of a mail that it cannot convert."""
+    """Whether this is the notice that Exchange serves in place of a mail that it cannot convert."""
     top = data[:4096]
     return b"IMAP4 protocol failed" in top and _is_stand_in(_fields(_HEADER_END.split(top, 1)[0]))
 
@@ -162,7 +162,7 @@ def _received_timestamp(header: bytes) -> int | None:
 
 
 def _fields(header: bytes) -> list[bytes]:
-    """Servers differ in how they fold and order them."""
+    """Return a header's fields unfolded and sorted, since servers differ in how they fold and order them."""
     named = (field.partition(b":") for field in _FIELD_END.split(header))
     return sorted(b" ".join([name.strip().lower() + b":", *value.split()]) for name, colon, value in named if colon)
 
@@ -176,7 +176,7 @@ def _was_received(fields: list[bytes]) -> bool:
 
 
 def _section(items: Items, start: bytes) -> bytes | None:
-    """Servers differ in how they repeat the section's name."""
+    """Find a section by the start of its name, since servers differ in how they repeat the rest."""
     return next((value for name, value in items.items() if name.startswith(start) and isinstance(value, bytes)), None)
 
 

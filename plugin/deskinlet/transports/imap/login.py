@@ -24,7 +24,7 @@ class Login:
     skip_folders: list[str]
     allow_private: bool
     skipped_validities: dict[str, str] | None = None
-    """Of the skipped folders, as they were when the mailbox was connected."""
+    """The UIDVALIDITY that each skipped folder had when the mailbox was connected."""
     smtp: str | None = None
     """The HOST[:PORT] through which the mailbox sends."""
     smtp_starttls: bool = False

@@ -61,7 +61,7 @@ class ImapReader:
         return Profile(self._account.address, write_cursor(positions), self.tell_apart(present, {}))
 
     def changes(self, cursor: str) -> Iterator[Changes]:
-        """The cursor never expires: a folder that it does not fit is listed again, and ids tell what is new."""
+        """Walk the folders. A cursor never expires: a folder that it does not fit is listed again."""
         folders = self._folders()
         # A skipped folder that is gone may have been renamed, and then any new folder may be that one.
         gone = self._skipped_and_gone(folders)
@@ -114,7 +114,7 @@ class ImapReader:
         return (self._listed or self._folders()).unread
 
     def around_the_start(self) -> Iterator[Sighting]:
-        """All that a poller may have taken, and that we may take too."""
+        """List all the mail that an earlier poller may have taken, and that we may take too."""
         wanted = Wanted(self._account.start - REACH_BEFORE_START)
         folders = self._folders().read
         mails = [mail for folder in folders for mail in self._lister.matching(folder, self._status(folder), wanted)]

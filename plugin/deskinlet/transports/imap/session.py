@@ -37,7 +37,7 @@ class Wanted(NamedTuple):
     """The mail that a search is for. It may bring somewhat more."""
 
     since: datetime
-    """By the server's date, which is never earlier than the arrival."""
+    """This goes by the server's date, which is never earlier than the arrival."""
     sizes: range | None = None
     until: datetime | None = None
 
@@ -66,7 +66,7 @@ class _Open(NamedTuple):
 
 
 class Session:
-    """Folders are named as the server spells them, in modified UTF-7."""
+    """A connection that opens on first use. Folders are named as the server spells them, in modified UTF-7."""
 
     def __init__(self, login: Login, timeout: float, clock: Clock) -> None:
         self._login = login

@@ -110,7 +110,7 @@ class ImapTidier:
             yield from (seen for seen in sightings if seen.id == mail.ref.id)
 
     def _is_to_be_tidied(self, mail: Kept, place: Place) -> bool:
-        """A mark of deletion is somebody else's, unless an earlier try of ours may have set it."""
+        """Whether the action reaches this place. A mark of deletion is somebody else's, unless we may have set it."""
         folder = self._read[place.folder]
         marks = place.filing.flags - {folder.flag} - ({"trash"} if mail.begun and self._sets_mark else set())
         return not marks and folder.flag in (("inbox",) if self._action == "move" else ("inbox", None))

@@ -102,7 +102,7 @@ class Twins:
 
 
 def _named(id: str, place: Place, digest: str, digests: list[str]) -> Ref:
-    """`digests` are those of all the mails with this id, the first mail's first."""
+    """Return a ref with the mail's own id. `digests` are those of all the mails with `id`, the first mail's first."""
     if len(set(digests)) == 1:
         return place.ref(id)
     own_id = id if digest == digests[0] else sha256(f"{id} {digest}".encode()).hexdigest()

@@ -34,14 +34,14 @@ class Position:
     last: int = 0
     """The highest UID that has been listed."""
     top: int = 0
-    """The folder's, when it was last read to its end."""
+    """The folder's highest UID when it was last read to its end."""
     gaps: list[int] = field(default_factory=list)
     looks: int = 0
     """How many more polls look for the gaps, and above `last`."""
     pending: bool = False
     """The present round has yet to finish it."""
     unreadable: bool = False
-    """It keeps its place, and holds up no other."""
+    """The folder cannot be read just now. It keeps its place, and holds up no other."""
 
     def reach(self, uid: int) -> None:
         if uid > self.last + 1:
@@ -105,7 +105,7 @@ class Walk:
         return [folder for folder in self._folders if self._positions[folder.name].pending]
 
     def _open_next_folders(self) -> tuple[dict[Folder, Status | None], Iterator[Sighting]]:
-        """Each with its status if it has new mail, and that mail. The round gets further even if time is short."""
+        """Open pending folders for a page's time. Returns each with its status if it has new mail, and that mail."""
         opened: dict[Folder, Status | None] = {}
         streams, page = [], Page(self._clock)
         for folder in self._pending():

@@ -1,4 +1,7 @@
-"""Builds a large reply as a draft: first its header and text as MIME, which keeps its threading, and then each file."""
+"""Builds a large reply as a draft: first its header and text as MIME, and then each file.
+
+A draft in JSON takes no References. From MIME, Exchange copies them to a property, and writes them again from there.
+"""
 
 from base64 import b64encode
 from contextlib import closing, suppress

@@ -18,7 +18,7 @@ class Endpoint:
         self._session.cookies.set_policy(DefaultCookiePolicy(allowed_domains=()))  # It serves every tenant.
 
     def request(self, verb: str, url: str, **options: Any) -> requests.Response:
-        """Whichever host a link or a redirect names, credentials go only to this one."""
+        """Call this endpoint, whichever host the URL names, so that credentials go to no other."""
         options |= {"timeout": TIMEOUT_SECONDS, "allow_redirects": False}
         return self._session.request(verb, self.origin + without_host(url), **options)
 
@@ -32,7 +32,7 @@ def without_host(url: str) -> str:
 
 
 def json_of(response: requests.Response) -> dict[str, Any]:
-    """Empty for a reply that is no JSON object, such as a proxy's page."""
+    """Return a reply's JSON object, or an empty one if it has none, as with a proxy's page."""
     try:
         body = response.json()
     except ValueError:

@@ -31,11 +31,11 @@ class Folders:
         self._clock = clock
 
     def refs(self, entries: list[Json], began: datetime, *, afresh: bool = False) -> list[Ref] | None:
-        """The entries that are mail. None if their folders need more calls than one step may make: ask again.
+        """Return a ref for each entry that is mail, or None if their folders need more calls than one step may make.
 
         A folder's place is as seen after its mail last changed, or with `afresh` as seen since the work `began`.
         """
-        if began > (now := self._clock.now()):  # By another worker's clock. No answer could be fresh enough.
+        if began > (now := self._clock.now()):  # Another worker's clock is ahead, so no answer would be fresh enough.
             began = now - SKEW
         entries = [entry for entry in entries if not entry.get("isDraft")]
         folders: dict[str, datetime] = {}
@@ -53,11 +53,11 @@ class Folders:
         ]
 
     def id_of(self, immutable_id: str) -> str:
-        """Microsoft's own has no longest length, and two may differ only in case, which MySQL would not see."""
+        """Hash Microsoft's id, which may have any length, and may differ from another only in case."""
         return sha256(f"{self._address}\0{immutable_id}".encode()).hexdigest()
 
     def _filing(self, id: str, since: datetime) -> Filing | None:
-        """None for an unread folder."""
+        """Return what this folder says about its mail, or None if it is not read."""
         name = self._tree.ancestor(id, since)
         if name in UNREAD:
             return None

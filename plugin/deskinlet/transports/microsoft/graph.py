@@ -48,7 +48,7 @@ class Graph:
         return wider
 
     def url(self, *path: str, **options: object) -> str:
-        """Of something in the mailbox. The options are OData's, without their $."""
+        """Build the URL of something in the mailbox. The options are OData's, without their $."""
         query = urlencode({f"${name}": value for name, value in options.items()}, safe="$,:", quote_via=quote)
         return "/".join([VERSION + self.user, *(quote(each, safe="$") for each in path)]) + (query and f"?{query}")
 
@@ -69,7 +69,7 @@ class Graph:
             return reply
 
     def page(self, url: str, size: int | None = None) -> tuple[list[Json], Json]:
-        """Its entries, and the whole reply with its links."""
+        """Get a page of a list. Returns its entries, and the whole reply with its links."""
         reply = self.call("GET", url, prefer=f"{IMMUTABLE_IDS}, odata.maxpagesize={size}" if size else IMMUTABLE_IDS)
         if not isinstance(reply.get("value"), list):
             raise Unavailable("Microsoft's reply held no list.")
@@ -176,6 +176,6 @@ def stamp(moment: datetime) -> str:
 
 
 def moment(text: str | None) -> datetime | None:
-    """Graph's times are UTC."""
+    """Read one of Graph's times, which are in UTC."""
     time = datetime.fromisoformat(text) if text else None
     return time and time.replace(tzinfo=time.tzinfo or UTC)

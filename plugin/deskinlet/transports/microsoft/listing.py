@@ -28,7 +28,7 @@ def list_page(
     by: str = RECEIVED,
     start: datetime | None = None,
 ) -> tuple[list[Json], Position | None]:
-    """Each page begins at the second in which the last one ended.
+    """Return a page of mail, and where the next begins, which is the second in which this one ended.
 
     Graph's own links count messages off, so a deletion between two pages hides one, and at times a link is left out
     while mail remains. They serve only where a page does not get past its first second.

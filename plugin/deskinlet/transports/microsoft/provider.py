@@ -21,7 +21,7 @@ from deskinlet.transports.tidier import Tidying
 
 
 class Provider(PerThread):
-    quota = Quota(units=9800, seconds=600, fetch_units=1)  # Of 10,000. Connecting books nothing.
+    quota = Quota(units=9800, seconds=600, fetch_units=1)  # Graph allows 10,000, and connecting books none.
     batch_size = 1
     renames = False
     clock_error = timedelta()
@@ -60,7 +60,7 @@ class Provider(PerThread):
         return SignIn(self._endpoint(self._settings.microsoft_login_url), self._settings, self._clock)
 
     def _endpoint(self, origin: str) -> Endpoint:
-        """Connections are safe neither between threads nor across a fork."""
+        """Return this thread's endpoint, since connections are safe neither between threads nor across a fork."""
         endpoints: dict[tuple[int, str], Endpoint] = vars(self._thread).setdefault("endpoints", {})
         if (key := (os.getpid(), origin)) not in endpoints:
             endpoints[key] = Endpoint(origin)

@@ -53,7 +53,7 @@ class MicrosoftReader:
         self._clock = clock
 
     def profile(self) -> Profile:
-        """Mail.Read may not ask the directory who this is, so the address is taken as it was given."""
+        """Make a new cursor. The address is taken as it was given, since Mail.Read may not ask the directory."""
         now, start = self._clock.now(), self._account.start
         self.folders.well_known.look_up(INBOX)
         since = min(max(start, now - PRESENT_AT_MOST), now)
@@ -96,7 +96,7 @@ class MicrosoftReader:
         return refs
 
     def fetch(self, refs: Sequence[Ref], *, background: bool) -> Iterator[Fetched]:
-        """The listing has told the rest, so each mail costs one call."""
+        """Fetch each mail with one call, since the listing has told everything but its bytes."""
         for ref in refs:
             try:
                 data = self.graph.mime(ref.locator, background=background)
@@ -113,7 +113,7 @@ class MicrosoftReader:
         self._subscription.end()
 
     def close(self) -> None:
-        """The connections are their thread's, and serve the next mailbox too."""
+        """Leave the connections open, since they are their thread's and serve the next mailbox too."""
 
     def _list_part(self, at: Page, until: datetime | None) -> tuple[list[Json], Position | None]:
         ids, position = self.folders.well_known.ids, Position(at.since, at.link)
@@ -125,7 +125,7 @@ class MicrosoftReader:
         return [each for each in entries if each.get("parentFolderId") not in listed_apart], following
 
     def _reads_mail_besides(self, denied: Ref) -> bool:
-        """One protected mail must not hold up the others, whereas Mail.ReadBasic lists all and reads none."""
+        """Whether another mail can be read. That tells one protected mail from a right that only lists mail."""
         latest, _ = self.graph.page(self.graph.url("messages", select="id", top=MAILS_TO_COMPARE))
         for id in (each["id"] for each in latest if each["id"] != denied.locator):
             with suppress(Denied, Unavailable):

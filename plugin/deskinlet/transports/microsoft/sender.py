@@ -33,7 +33,11 @@ class MicrosoftSender:
         self._may_draft = has_right(account.credentials, "modify")
 
     def check(self) -> int:
-        """Ask Graph to send no mail at all, which it calls a bad request only if it would allow sending."""
+        """Try the right by asking Graph to send no mail at all. It has no call that tells whether it would send.
+
+        A denial is sure. A bad request proves less, since Microsoft does not say whether it checks the right or the
+        body first. If the right is lacking after all, replies wait and say so.
+        """
         with suppress(BadRequest):
             self._graph.call("POST", self._graph.url("sendMail"), {})
         return LARGEST_DRAFT if self._may_draft else LARGEST_AT_ONCE
@@ -64,7 +68,7 @@ class MicrosoftSender:
         self._drafts.remove_earlier(mail.message_id)
         draft = self._drafts.create(text)
         id, message_id = draft["id"], draft.get("internetMessageId") or mail.message_id
-        taken = Taken(message_id=None if message_id.strip("<>") == mail.message_id.strip("<>") else message_id)
+        taken = Taken(message_id=mail.replacement(message_id))
         try:
             for file in files:
                 self._drafts.attach(id, file)

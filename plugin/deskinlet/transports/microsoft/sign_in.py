@@ -57,8 +57,8 @@ class SignIn:
         return reply["access_token"], float(reply.get("expires_in", 3600))
 
     def consent_url(self, address: str, redirect_uri: str, state: str, verifier: str, rights: Sequence[Right]) -> str:
-        """Not msal's, which draws a verifier that would have to be stored."""
-        self._client_credential()  # Before anyone goes to the trouble of consenting.
+        """Build the URL of the consent page. msal's own would draw a verifier that had to be stored."""
+        self._client_credential()  # Bad settings raise now, before anyone goes to the trouble of consenting.
         asked = {
             "client_id": self._settings.microsoft_client_id,
             "response_type": "code",
@@ -99,8 +99,8 @@ class SignIn:
         return {"refresh_token": reply["refresh_token"], "permissions": permissions, "wider_permissions": wider}
 
     def _ask(self, directory: str | None, acquire: Callable[[Any], dict[str, Any]]) -> dict[str, Any]:
-        """With a client that is made for the occasion, since msal would answer from its own cache, failures too."""
-        import msal  # Most jobs find a token in the ledger.
+        """Ask Entra for a token through a new client, since msal would answer from its cache, even with a failure."""
+        import msal  # It is slow to load, and most jobs find a token in the ledger.
 
         try:
             client = msal.ConfidentialClientApplication(

@@ -26,7 +26,7 @@ class MicrosoftTidier:
         self._target = TRASH if tidying.action == "delete" else None
 
     def check(self) -> None:
-        """A role that Exchange has given shows in no token, so this asks for an empty change to no mail."""
+        """Try the right by an empty change to no mail, since a role that Exchange has given shows in no token."""
         with suppress(BadRequest, NoSuchItem):
             self._graph.call("PATCH", self._graph.url("messages", NO_MAIL), {})
         if self._tidying.action == "move":
@@ -56,7 +56,7 @@ class MicrosoftTidier:
                     raise
 
     def close(self) -> None:
-        """The connections are their thread's, and serve the next mailbox too."""
+        """Leave the connections open, since they are their thread's and serve the next mailbox too."""
 
     def _entry(self, id: str) -> Json | None:
         with suppress(NoSuchItem):

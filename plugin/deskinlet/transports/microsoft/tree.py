@@ -15,7 +15,7 @@ from deskinlet.transports.microsoft.graph import Graph
 from deskinlet.transports.microsoft.well_known import WellKnown
 from deskinlet.transports.reader import CursorExpired, Unavailable
 
-OUTSIDE = "outside"  # Of the folders that Outlook shows.
+OUTSIDE = "outside"  # The ancestor of a folder that Outlook does not show.
 CALLS_IN_A_STEP = 8
 PAGE_SIZE = 500
 ANSWERS_KEPT = 600  # More than a page of mail can need, and within the 64 KB that MySQL gives a session.
@@ -86,7 +86,7 @@ class Tree:
             id = self._parents[id]
 
     def _ask_for_parent(self, id: str) -> str | None:
-        """None for a folder that is gone or closed to us, which its owner cannot see either."""
+        """Ask Graph for a folder's parent. Returns None if it is gone or closed to us, and so to its owner too."""
         self._calls += 1
         with suppress(NoSuchItem, Denied):
             return self._graph.call("GET", self._graph.url("mailFolders", id)).get("parentFolderId")

@@ -16,7 +16,7 @@ CLOSED = UnreadFolder("Recoverable Items/Deletions", "Microsoft does not let it 
 
 
 class Unread:
-    """A survey goes down from each unread well-known folder, one call at a time."""
+    """Finds the unread folders by a survey, which goes down from each unread well-known one, a call at a time."""
 
     def __init__(self, graph: Graph, well_known: WellKnown, clock: Clock) -> None:
         self._graph = graph
@@ -25,7 +25,7 @@ class Unread:
         self._clock = clock
 
     def folders(self) -> list[UnreadFolder]:
-        """What the latest survey found. Only a session that has seen none costs calls."""
+        """Return what the latest survey found. Graph is called only if the session has seen no survey."""
         if "unread" not in self._session:
             for _ in range(CALLS_AT_FIRST):
                 if not self.survey():

@@ -1,4 +1,4 @@
-"""One look for changes. No single question to Graph shows them all, so a walk asks these in turn.
+"""Walks a mailbox once for its changes. No single question to Graph shows them all, so it asks these in turn.
 
 1. A listing of what has arrived lately, in whichever folder.
 2. Delta on Inbox, Junk and Sent Items, for older mail that comes or goes. It is known to miss changes.
@@ -89,7 +89,7 @@ class Walk:
         return Changes(added, [ref for ref, is_new in found if not is_new], str(cursor), cursor.at_rest)
 
     def _judge(self, entries: list[Json], fresh_since: str | None = None) -> Found | None:
-        """Say where each mail lies and whether it may be new. None if the folders take another step to learn."""
+        """Say where each mail lies and whether it may be new, or return None if its folders take another step."""
         began = datetime.fromisoformat(fresh_since or self._cursor.listed_at)
         if (refs := self._folders.refs(entries, began, afresh=bool(fresh_since))) is None:
             return None
@@ -103,12 +103,12 @@ class Walk:
         return received_at >= (self._start if put_in_later else self._since)
 
     def _is_time_to_list_again(self, now: datetime) -> bool:
-        """Counted from the listing's end, so that delta has its turn after a long one too."""
+        """Whether another listing is due. Time counts from the last one's end, so that delta has its turn too."""
         ended_at = datetime.fromisoformat(self._cursor.listing_ended_at or self._cursor.listed_at)
         return abs(now - ended_at) >= LIST_AGAIN
 
     def _overlapping(self, overlap: timedelta, now: datetime) -> Position:
-        """Where a listing begins that is to overlap the latest."""
+        """Return where a listing must begin so as to overlap the latest one."""
         since = min(datetime.fromisoformat(self._cursor.listed_at), now) - overlap
         return Position(stamp(max(since, self._since)))
 
@@ -123,7 +123,7 @@ class Walk:
         return found
 
     def _list_further(self, step: str) -> Found:
-        """One that fails is taken up in the next walk, so that it keeps no other mail waiting."""
+        """Read a page of deleted, modified or swept mail. After a failure the next walk goes on, so no mail waits."""
         cursor, now = self._cursor, self._clock.now()
         options: dict[str, dict[str, Any]] = {
             DELETED: {"folder": DELETIONS},
@@ -148,7 +148,7 @@ class Walk:
     def _list_page(
         self, at: Position, *, fresh_since: str | None = None, **options: Any
     ) -> tuple[Found, Position | None]:
-        """The position stays where it is until the page's folders are known."""
+        """Return a page's mail and the next position, which stays where it is until the page's folders are known."""
         at, options["began"] = Position(*at), self._cursor.listed_at
         try:
             entries, following = list_page(self._graph, at, **options)
@@ -189,7 +189,7 @@ class Walk:
         return found or []
 
     def _delta_page(self, folder: str) -> tuple[list[Json], Json] | None:
-        """None where Graph has no delta to give, as in some clouds. The listing carries the mail then."""
+        """Read a page of a folder's delta. Returns None where Graph has none, and the listings carry the mail."""
         if link := self._cursor.links.get(folder):
             try:
                 return self._graph.page(link, PAGE_SIZE)
@@ -207,5 +207,5 @@ class Walk:
 
 
 def _is_whole(entry: Json) -> bool:
-    """Delta may leave out what was selected, and a draft's bytes look like those of sent mail."""
+    """Whether an entry has its date and its draft mark. Delta may leave them out, and a draft looks like sent mail."""
     return bool(entry.get(RECEIVED)) and "isDraft" in entry

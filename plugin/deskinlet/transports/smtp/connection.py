@@ -26,7 +26,7 @@ class Submission:
     user: str | None = None
     password: str = field(default="", repr=False)
     may_be_plain: bool = False
-    """It is on loopback."""
+    """Whether mail may go without TLS, which is only for a server on loopback."""
 
 
 class Response(NamedTuple):
@@ -51,7 +51,7 @@ class Garbled(OSError):
 
 
 class Connection(smtplib.SMTP):
-    """smtplib checks no certificate, takes garbage for a refusal, and reads a reply for as long as one comes."""
+    """A stricter smtplib, which by itself checks no certificate, takes garbage for a refusal, and reads without end."""
 
     def __init__(self, submission: Submission, timeout: float) -> None:
         super().__init__(local_hostname=submission.client_name, timeout=timeout)
@@ -99,7 +99,7 @@ class Connection(smtplib.SMTP):
         self._require(self.ehlo(), "EHLO")
 
     def _log_in(self) -> None:
-        """By one mechanism only, since a second try counts as a second wrong password."""
+        """Log in by one mechanism only, since a second try counts as a second wrong password."""
         user, password = self._submission.user, self._submission.password
         if user is None:
             return
