@@ -165,7 +165,7 @@ class _Tree:
         return next((_MARKS[mark] for mark in marks if mark in _MARKS), None) or self._by_name(self._top(folder))
 
     def _by_name(self, name: str) -> Flag | None:
-        """Judge a folder by its name, as mail programs keep their own. A marked Drafts wins, or mail could be hidden."""
+        """Judge a folder by its name. Where the server marks its Drafts, a folder that is only named so holds mail."""
         flag = flag_of(name)
         return None if flag == "inbox" or (flag == "draft" and self._marks_drafts and not is_outbox(name)) else flag
 
