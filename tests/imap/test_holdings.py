@@ -301,6 +301,42 @@ def test_a_mail_that_is_moved_before_it_could_be_identified_is_neither_gone_nor_
     assert (desk.subjects(), sorted(rig.states())) == (["Help"], ["moved", "stored"])
 
 
+@pytest.mark.parametrize("later", ["audited", "moved", "moved, and still not described"])
+@pytest.mark.parametrize("length", [0, 3000])
+def test_an_alarm_that_was_stored_before_it_could_be_identified_is_not_stored_again(rig, desk, box, later, length):
+    box.proxy.answer_fetch([place := box.receive(alarm("Help") + b"x" * length + b"\n")], "nil", headers=True)
+    poll(rig)
+    box.mend()
+    rig.work_for(120, step=60)
+    assert desk.subjects() == ["Help"]
+
+    if later == "audited":
+        rig.work(days=1)
+    else:
+        place = box.move(place, "archive")
+        if later != "moved":
+            box.proxy.answer_fetch([place], "nil", headers=True)
+        poll(rig)
+        box.mend()
+    rig.work_for(120, step=60)
+
+    assert desk.subjects() == ["Help"]
+    assert set(rig.states()) == {"moved", "stored"}
+
+
+def test_an_alarm_that_could_not_be_identified_in_junk_can_still_be_rescued(rig, desk, box):
+    box.proxy.answer_fetch([place := box.receive(alarm("Help"), "junk")], "nil", headers=True)
+    poll(rig)
+    box.mend()
+    rig.work_for(120, step=60)
+    assert desk.subjects() == []
+
+    box.move(place, "inbox")
+    rig.work_for(120, step=60)
+
+    assert desk.subjects() == ["Help"]
+
+
 def test_a_backfilled_mail_that_is_moved_before_it_could_be_identified_is_delivered(rig, desk, box):
     place = box.receive(delivered(), at=rig.clock.now() - timedelta(days=50))
     box.proxy.answer_fetch([place], "nil", headers=True)

@@ -140,6 +140,18 @@ class Intake:
         self._keep(claim.source, claim.row.id, mail)
         return reason
 
+    def list_as(self, claim: Claim, provider_id: str, mail: Prepared) -> bool:
+        """List a mail under its usual id, in the place of the makeshift one by which it has just been fetched.
+
+        Returns False if that id may be another mail's. The caller owns the transaction.
+        """
+        row = claim.row
+        kept = ("locator", "flags", "labels", "received_at", "not_before", "scan_id")
+        columns = {name: getattr(row, name) for name in kept}
+        if self.list_id(claim.source, provider_id, cast(Origin, row.origin), columns, claim.work.priority):
+            return True
+        return self.known(claim.source, [provider_id])[provider_id].digest == mail.columns["digest"]
+
     def list_id(
         self, source: SourceRow, provider_id: str, origin: Origin, columns: Mapping[str, object], priority: int
     ) -> bool:

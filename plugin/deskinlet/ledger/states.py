@@ -21,6 +21,7 @@ AWAITS_PARENT = "awaits-parent"
 KILLS_WORKERS = "kills-workers"
 NOT_FOUND = "not-found"
 BEFORE_START = "before-start"
+MOVED = "moved"
 DRAFT = "draft"
 NOT_MAIL = (DRAFT, "chat", "scheduled")
 ERASED = "erased"

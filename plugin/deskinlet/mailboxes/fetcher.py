@@ -66,7 +66,7 @@ class Fetcher:
             return None
         for fetched in answer:
             arrived = fetched.mail.received_at
-            if not fetched.no_mail and arrived and arrived >= earliest_live(self._lease.mailbox):
+            if not (fetched.no_mail or fetched.usual_id) and arrived and arrived >= earliest_live(self._lease.mailbox):
                 self.counts["fetched"] += 1
                 return self._prepare(fetched.mail)
         self._answered[ref.id] = answer
@@ -144,11 +144,12 @@ class Fetcher:
     def _commit(self, batch: list[Fetched], waiting: dict[str, Claim]) -> None:
         claims = [waiting[each.id] for each in batch]
         mails = [each.no_mail or self._prepare(_dated(each, waiting[each.id].row)) for each in batch]
+        usual_ids = [each.usual_id for each in batch]
         batch.clear()
         if not claims:
             return
         with self._ledger.transaction():
-            reasons = list(map(self._write, claims, mails))
+            reasons = list(map(self._write, claims, mails, usual_ids))
         for claim, reason in zip(claims, reasons, strict=True):
             del waiting[claim.row.provider_id]
             if reason:
@@ -159,11 +160,13 @@ class Fetcher:
     def _prepare(self, mail: Arrival) -> Prepared:
         return self._ledger.intake.prepare(self._lease.source, self._desk(), mail)
 
-    def _write(self, claim: Claim, mail: Prepared | str) -> str | None:
+    def _write(self, claim: Claim, mail: Prepared | str, usual_id: str | None) -> str | None:
         """Write a fetched mail, or the reason why it is no mail, such as `draft`.
 
         Returns why it is suppressed, if so.
         """
+        if usual_id and isinstance(mail, Prepared) and not claim.row.released:
+            mail = states.MOVED if self._ledger.intake.list_as(claim, usual_id, mail) else mail
         if isinstance(mail, str):
             self._claims.settle(claim, "suppressed", mail, {"attempts": 0})
             return mail

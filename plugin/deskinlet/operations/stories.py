@@ -33,7 +33,7 @@ SUPPRESSIONS = {
     "draft": "it is a draft, or nothing shows that it was sent",
     "chat": "it is a chat",
     "scheduled": "it is a send that is still scheduled",
-    "moved": "it was moved before the server would describe it, and is a delivery of its own at its new place",
+    states.MOVED: "it was known only by its place at first, and has another delivery under its usual id",
     "adopted": "an earlier system had accepted it",
     "discarded": "an operator discarded it",
     "committed-early": "an operator discarded it. The host may hold it all the same, as its hook committed by itself",
@@ -84,7 +84,7 @@ class Story:
 def can_be_fetched(kind: str, reason: str | None) -> bool:
     """Whether a mailbox may still give the bytes of a suppressed mail. By IMAP, a draft is fetched like any mail."""
     no_mail = () if kind == "imap" else states.NOT_MAIL
-    return kind not in SourceRow.NO_MAILBOXES and reason not in ("adopted", "moved", states.ERASED, *no_mail)
+    return kind not in SourceRow.NO_MAILBOXES and reason not in ("adopted", states.MOVED, states.ERASED, *no_mail)
 
 
 def _why_suppressed(delivery: Delivery) -> str:

@@ -85,6 +85,8 @@ class Fetched(NamedTuple):
     """Whether it may have arrived later in that second."""
     no_mail: str | None = None
     """Why it is suppressed without its bytes: `draft`, `chat`, `scheduled`, or `moved` if it has another id now."""
+    usual_id: str | None = None
+    """The id under which later listings will show it, if it was listed under a makeshift one."""
 
 
 class Budget(Protocol):

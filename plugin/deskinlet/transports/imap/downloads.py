@@ -96,6 +96,10 @@ class Downloads:
             if wanted and page.overdue and folder != folders[-1]:
                 raise OutOfTime("A mail has left its folder, and is being looked for in the others.")
 
+    def is_unidentified(self, id: str, place: Place) -> bool:
+        """Whether a mail is known only by its place, since the server would not describe it."""
+        return not place.listed_as and id == id_of_spot(self._account.address, place.spot)
+
     def _look_in(self, folder: Folder, places: Mapping[str, Place]) -> list[Found]:
         sizes = [place.size for place in places.values()]
         since = min(place.received_at for place in places.values() if place.received_at)
@@ -105,7 +109,7 @@ class Downloads:
             if not place.digest:
                 by_listed_id[place.listed_as or key].append(key)
         wanted = Wanted(since, range(min(sizes), max(sizes) + 1))
-        unidentified = {id: place for id, place in places.items() if self._is_unidentified(id, place)}
+        unidentified = {id: place for id, place in places.items() if self.is_unidentified(id, place)}
         found: dict[str, Downloaded | None] = {}
         for mail in self._lister.matching(folder, self._session.status(folder.name), wanted):
             alike = [id for id, place in unidentified.items() if id not in found and _seems_moved(place, mail)]
@@ -119,9 +123,6 @@ class Downloads:
                     if id := twins.get((mail.place.size, each.digest), by_id):
                         found.setdefault(id, each)
         return list(found.items())
-
-    def _is_unidentified(self, id: str, place: Place) -> bool:
-        return not place.listed_as and id == id_of_spot(self._account.address, place.spot)
 
     def _searched(self) -> dict[str, list[Any]]:
         """For each mail that is being looked for, the last folder that was searched, and when. It outlives the job."""

@@ -19,10 +19,11 @@ from deskinlet.transports.reader import Filing, Ref
 
 START_BYTES = 2048
 LONG_BYTES = 2**20
+FIELDS = "MESSAGE-ID DATE FROM REPLY-TO TO CC SUBJECT RECEIVED"
 ITEMS = (
     *DATE_AND_SIZE,
     "FLAGS",
-    "BODY.PEEK[HEADER.FIELDS (MESSAGE-ID DATE FROM REPLY-TO TO CC SUBJECT RECEIVED)]",
+    f"BODY.PEEK[HEADER.FIELDS ({FIELDS})]",
     f"BODY.PEEK[TEXT]<0.{START_BYTES}>",
 )
 LONG_TEXT = f"BODY.PEEK[TEXT]<0.{LONG_BYTES}>"
@@ -116,12 +117,22 @@ def identify(address: str, folder: Folder, validity: str, uid: int, items: Items
         return None
     if _is_stand_in(fields):
         return None
-    # The date does not outlive every copy, but without a Received nothing else tells a device's two alarms apart.
-    facts = f"{address} {size} {None if _was_received(fields) else timestamp} {len(fields)}"
-    id = sha256(b"\n".join([facts.encode(), *fields, text])).hexdigest()
+    id = _id(address, size, timestamp, fields, text)
     arrived = min(filter(None, (timestamp, _received_timestamp(header))), default=timestamp)
     place = Place(folder.name, validity, uid, size, arrived, _flags(folder, fields, items))
     return Sighting(id, place, _value(fields, b"message-id:"), timestamp)
+
+
+def id_of_bytes(address: str, place: Place, data: bytes) -> str | None:
+    """Return the id that a mail would have had if the server had described it.
+
+    Returns None if it has a Received line, by which the ledger knows its copies under any id.
+    """
+    end = _HEADER_END.search(data)
+    header, text = (data[: end.start()], data[end.end() : end.end() + LONG_BYTES]) if end else (data, b"")
+    names = FIELDS.lower().encode().split()
+    fields = [each for each in _fields(header) if each.partition(b":")[0] in names]
+    return None if _was_received(fields) else _id(address, place.size, place.timestamp, fields, text)
 
 
 def by_location(address: str, folder: Folder, validity: str, uid: int, items: Items) -> Sighting:
@@ -142,6 +153,12 @@ def is_stand_in(data: bytes) -> bool:
     """Whether this is the notice that Exchange serves in place of a mail that it cannot convert."""
     top = data[:4096]
     return b"IMAP4 protocol failed" in top and _is_stand_in(_fields(_HEADER_END.split(top, 1)[0]))
+
+
+def _id(address: str, size: int, timestamp: int | None, fields: list[bytes], text: bytes) -> str:
+    # The date does not outlive every copy, but without a Received nothing else tells a device's two alarms apart.
+    facts = f"{address} {size} {None if _was_received(fields) else timestamp} {len(fields)}"
+    return sha256(b"\n".join([facts.encode(), *fields, text])).hexdigest()
 
 
 def _is_stand_in(fields: list[bytes]) -> bool:

@@ -11,7 +11,7 @@ from deskinlet.mail.limits import MAX_BYTES
 from deskinlet.transports.imap.downloads import Downloaded, Downloads
 from deskinlet.transports.imap.faults import Broken
 from deskinlet.transports.imap.folders import Folder, Folders, list_folders, readable
-from deskinlet.transports.imap.identity import Place, Sighting
+from deskinlet.transports.imap.identity import Place, Sighting, id_of_bytes
 from deskinlet.transports.imap.listing import Lister, Page, is_within
 from deskinlet.transports.imap.login import Login
 from deskinlet.transports.imap.session import Session, Status, Wanted
@@ -102,11 +102,11 @@ class ImapReader:
             raise TooLarge
         for some in self._downloads.split(places):
             portion = self._downloads.get(some)
-            yield from (_fetched(id, portion.found.pop(id)) for id in some if id in portion.found)
+            yield from (self._fetched(id, portion.found.pop(id)) for id in some if id in portion.found)
             left = {id: places[id] for id in portion.left}
             for id, mail in self._downloads.look_for(dict(left)):
                 del left[id]
-                yield _fetched(id, mail) if mail else Fetched(id, Arrival(b""), no_mail="moved")
+                yield self._fetched(id, mail) if mail else Fetched(id, Arrival(b""), no_mail="moved")
             if left and len(refs) == 1:
                 raise Missing("The mail is no longer in the mailbox.")
 
@@ -129,6 +129,13 @@ class ImapReader:
 
     def close(self) -> None:
         self._session.close()
+
+    def _fetched(self, id: str, mail: Downloaded) -> Fetched:
+        data, place = mail
+        usual_id = (
+            id_of_bytes(self._account.address, place, data) if self._downloads.is_unidentified(id, place) else None
+        )
+        return Fetched(id, Arrival(data, *place.filing, place.received_at), usual_id=usual_id)
 
     def _folders(self) -> Folders:
         self._session.refresh()
@@ -155,10 +162,6 @@ class ImapReader:
             raise
         except Unavailable:
             raise Unavailable(_unreadable(folder)) from None
-
-
-def _fetched(id: str, mail: Downloaded) -> Fetched:
-    return Fetched(id, Arrival(mail.data, *mail.place.filing, mail.place.received_at))
 
 
 def _unreadable(folder: Folder) -> str:
