@@ -104,6 +104,10 @@ class Bridge(PerThread, ABC):
         """Around a job or command, in which the connection is ours. In a request it is the host's."""
         return nullcontext()
 
+    def lent_to_host(self) -> AbstractContextManager[object]:
+        """Around the host's own code inside `inlet.working()`. What that changes is the host's to commit."""
+        return nullcontext()
+
     @contextmanager
     def outermost(self) -> Iterator[None]:
         """A job or request whose commits must be real, since we acknowledge mail on their strength."""

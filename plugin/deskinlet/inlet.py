@@ -2,8 +2,8 @@
 
 import os
 import pkgutil
-from collections.abc import Callable, Iterable
-from contextlib import AbstractContextManager
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
 from functools import partial
 from typing import TYPE_CHECKING, Any, Self
 
@@ -63,9 +63,11 @@ class Inlet:
         read = Settings.read(**settings)
         return cls(read, [*installed_plugins(), *read.plugins, *plugins], clock=clock)
 
-    def working(self) -> AbstractContextManager[None]:
+    @contextmanager
+    def working(self) -> Iterator[None]:
         """Around each job and command: the host's context, with no transaction of the host's open."""
-        return self.jobs.working()
+        with self.jobs.working(), self.ledger.bridge.lent_to_host():
+            yield
 
     def migrate(self, progress: Progress = unseen) -> bool:
         """Create or upgrade the ledger's tables, and say whether anything changed."""
@@ -112,7 +114,7 @@ class Inlet:
         """Accept and deliver .eml files, mboxes and Maildirs."""
         if isinstance(paths, str | os.PathLike):  # Read letter by letter, "/home" would begin with the whole disk.
             paths = [paths]
-        with self.working():
+        with self.jobs.working():
             return ingest(self.ledger, self.jobs, self.clock, paths, source, tenant, ours, progress)
 
     def reply_headers(

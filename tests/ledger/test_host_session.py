@@ -130,3 +130,63 @@ def test_a_request_stays_inside_a_tests_external_transaction(rig, desk):
     rig.configure()
 
     assert rig.states() == []
+
+
+CHANGES = {
+    "added": lambda desk: desk.session.add(Ticket(id="pending")),
+    "flushed": lambda desk: (desk.session.add(Ticket(id="pending")), desk.session.flush()),
+    "by SQL": lambda desk: desk.sql("/* A note. */ insert into ticket values ('pending')"),
+}
+
+
+@pytest.mark.parametrize(
+    ("database", "how"), [*(("sqlite", how) for how in CHANGES), ("postgresql", "by SQL"), ("mariadb", "flushed")]
+)
+def test_an_operation_stands_or_falls_with_the_hosts_changes(rig, desk, caplog, how):
+    (key,) = rig.accept(letter())
+    CHANGES[how](desk)
+    assert rig.deliveries.discard(key).state == "suppressed"
+    desk.session.rollback()
+    assert (rig.states(), committed(rig)) == (["accepted"], [])
+    assert caplog.text.count("operation-rolled-back") == 1
+
+    with rig.inlet.working():
+        CHANGES[how](desk)
+        rig.deliveries.discard(key)
+    assert committed(rig) == []
+    desk.session.commit()
+    assert (rig.states(), committed(rig)) == (["discarded"], ["pending"])
+
+
+def test_an_operation_commits_by_itself_if_the_host_has_only_read(rig, desk):
+    (key,) = rig.accept(letter())
+    desk.sql("SELECT 'update' FROM ticket")
+
+    rig.deliveries.discard(key)
+
+    desk.session.rollback()
+    assert rig.states() == ["discarded"]
+
+
+def test_an_operation_leaves_a_transaction_open_that_the_host_began(rig, desk):
+    (key,) = rig.accept(letter())
+
+    with pytest.raises(ZeroDivisionError), desk.session.begin():
+        rig.deliveries.discard(key)
+        raise ZeroDivisionError
+
+    assert rig.states() == ["accepted"]
+
+
+@pytest.mark.parametrize("how", CHANGES)
+def test_jobs_refuse_to_begin_while_the_host_has_changes(rig, desk, how):
+    rig.accept(letter())
+    CHANGES[how](desk)
+
+    for call in (rig.inlet.jobs.run_once, rig.inlet.migrate, lambda: rig.inlet.ingest([], source="files")):
+        with pytest.raises(deskinlet.SetupError, match="Commit or roll back"):
+            call()
+
+    assert committed(rig) == []
+    desk.session.commit()
+    assert (rig.states(), committed(rig)) == (["accepted"], ["pending"])

@@ -17,12 +17,15 @@ class Callback(NamedTuple):
 
 
 def call_later(session: Session, call: Callable[[], None], *, on_commit: bool) -> None:
+    """Call back once: after the commit if `on_commit`, and otherwise if the present work is rolled back."""
     if KEY not in session.info:
         session.info[KEY] = []
         event.listen(session, "after_commit", _committed)
         event.listen(session, "after_soft_rollback", _rolled_back)
         event.listen(session, "after_transaction_end", _ended)
-    session.info[KEY].append(Callback(session.get_nested_transaction() or session.get_transaction(), on_commit, call))
+    callback = Callback(session.get_nested_transaction() or session.get_transaction(), on_commit, call)
+    if callback not in session.info[KEY][-1:]:  # One operation asks at each of its statements.
+        session.info[KEY].append(callback)
 
 
 def _committed(session: Session) -> None:
@@ -35,7 +38,7 @@ def _rolled_back(session: Session, transaction: SessionTransaction) -> None:
 
 
 def _ended(session: Session, transaction: SessionTransaction) -> None:
-    """A session that is closed ends its transaction without a word of a rollback."""
+    """Count the work as lost if its session is closed, which fires no rollback event."""
     if transaction.parent is None:
         _fire(session, lambda _: True, committed=False)
 

@@ -4,22 +4,26 @@ import threading
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any
 
 import peewee
 from sqlalchemy import Connection, event
 from sqlalchemy.orm import Session, scoped_session
 
+from deskinlet import log
 from deskinlet.bridges import drivers
 from deskinlet.bridges.dialects import borrowed_dialect
 from deskinlet.bridges.savepoints import TransactionLost, around_hook
+from deskinlet.bridges.sqlalchemy_changes import has_changes, watch_for_writes
 from deskinlet.bridges.sqlalchemy_endings import call_later
 from deskinlet.bridges.sqlalchemy_spare import spare_session
 from deskinlet.database import Bridge, Cursor, HookBrokeTransaction, predates_gevent, refuse_to_end_transaction
 from deskinlet.errors import SetupError
 
 ENDINGS = ("commit", "rollback", "close", "invalidate", "reset")
+
+_log_lost_operation = partial(log.warning, "operation-rolled-back")
 
 
 @dataclass
@@ -40,7 +44,8 @@ class BufferedCursor:
 class SqlAlchemyBridge(Bridge):
     """Runs the ledger's statements through the host's session.
 
-    A session begins a transaction at its first statement and never ends one, so every ledger write commits it.
+    A session begins a transaction at its first statement and never ends one. So a ledger write commits the session,
+    unless the host has changes in it. The write is then part of the host's transaction, as on any other bridge.
     """
 
     def __init__(self, session: Session | scoped_session[Any]) -> None:
@@ -52,6 +57,7 @@ class SqlAlchemyBridge(Bridge):
             )
         self._source = session
         self._watching = False
+        watch_for_writes()
         # One plain Session serves all of a web server's threads.
         self._lock: AbstractContextManager[object] = (
             threading.RLock() if isinstance(session, Session) else nullcontext()
@@ -111,6 +117,11 @@ class SqlAlchemyBridge(Bridge):
                 with session.begin_nested():
                     yield
                 return
+            if not getattr(self._thread, "must_commit", False) and has_changes(session):
+                with self.joining(), self.transaction():
+                    yield
+                call_later(session, _log_lost_operation, on_commit=False)
+                return
             self._thread.open = True
             try:
                 self._begin(session)
@@ -162,21 +173,39 @@ class SqlAlchemyBridge(Bridge):
 
     @contextmanager
     def job(self) -> Iterator[None]:
-        # Any SELECT of the host's has begun a transaction.
+        """End a transaction in which the host has only read, and refuse one in which it has changes."""
         if not self.joined:
-            self._end_transaction(commit=True)
+            with self._lock:
+                if has_changes(self._session):
+                    raise SetupError(
+                        "Deskinlet commits its own work, but the host has changes in the session. "
+                        "Commit or roll back before this call, and write nothing in host_context."
+                    )
+                self._end_transaction(commit=True)
         yield
+
+    def lent_to_host(self) -> AbstractContextManager[object]:
+        return self._committing(False)
 
     @contextmanager
     def outermost(self) -> Iterator[None]:
         """Work in a spare session while the host's has a transaction open, which is neither committed nor dropped."""
         _follow_gevent(self._source)
-        with ExitStack() as stack:
+        with self._committing(True), ExitStack() as stack:
             with self._lock:
                 if not (self.joined or self._spare) and self.in_transaction():
                     self._thread.spare = stack.enter_context(spare_session(self._source))
                     stack.callback(setattr, self._thread, "spare", None)
             yield
+
+    @contextmanager
+    def _committing(self, must_commit: bool) -> Iterator[None]:
+        """Set whether our writes are committed whatever the session holds, as those of a job or a request must be."""
+        before, self._thread.must_commit = getattr(self._thread, "must_commit", False), must_commit
+        try:
+            yield
+        finally:
+            self._thread.must_commit = before
 
     def _end_transaction(self, commit: bool) -> None:
         with self._lock:
