@@ -6,7 +6,7 @@ import time
 import pytest
 
 from deskinlet.clock import Clock
-from deskinlet.worker import time_limit
+from deskinlet.jobs import time_limit
 from tests.letters import letter
 from tests.servers import wait_until
 
@@ -80,7 +80,7 @@ def test_a_hook_that_hangs_in_sql_takes_no_second_worker(rig):
 
 def test_a_worker_starts_afresh_when_its_hook_cannot_be_interrupted(rig, desk):
     rig.accept(letter("Hangs"), letter("Next"))
-    impatient = "import deskinlet.worker.time_limit as limit; limit.GRACE_SECONDS = 0.1"
+    impatient = "import deskinlet.jobs.time_limit as limit; limit.GRACE_SECONDS = 0.1"
 
     worker = start(rig, *WORKER, how="swallow", setup=impatient)
 
@@ -119,7 +119,15 @@ def test_a_hook_is_interrupted_inside_its_lease_and_again_if_it_carries_on(rig, 
     desk.on["store_conversation"] = carry_on
     rig.accept(letter())
 
-    with time_limit.time_limited(rig.inlet):
-        rig.inlet.jobs.run_once()
+    rig.inlet.jobs.run_once()
 
     assert told == ["Interrupted after 0.75"] * 2
+
+
+def test_run_once_gives_its_caller_its_own_alarm_back(rig):
+    earlier = signal.setitimer(signal.ITIMER_REAL, 500)
+
+    rig.inlet.jobs.run_once()
+
+    left, _ = signal.setitimer(signal.ITIMER_REAL, *earlier)
+    assert 400 < left < 500

@@ -14,7 +14,6 @@ from deskinlet.errors import SetupError
 from deskinlet.inlet import Inlet
 from deskinlet.text import counted, printable
 from deskinlet.worker.runners import keep_sweeping, stopping_on_signals, work
-from deskinlet.worker.time_limit import time_limited
 
 RESTARTED = "_DESKINLET_RESTARTED"
 listen_option = click.option("--listen/--no-listen", default=True, help="Hear IMAP mail at once, by IDLE.")
@@ -44,7 +43,7 @@ def worker(once: bool, listen: bool) -> None:
             log.info("worker-started", queue=inlet.settings.queue if inlet.settings.redis_url else None)
             work(inlet, listen=listen, interrupted=restart, stuck=give_up)
             return
-        with time_limited(inlet, stuck=give_up):
+        with inlet.jobs.time_limited(stuck=give_up):
             if failed := inlet.jobs.run_once():
                 raise click.ClickException(f"{counted(failed, 'job')} failed; the log says where. No mail is lost.")
 

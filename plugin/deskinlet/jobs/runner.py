@@ -14,6 +14,7 @@ from deskinlet.database import PerThread
 from deskinlet.jobs.health import Health
 from deskinlet.jobs.purge import purge
 from deskinlet.jobs.queue import Hints, Job, JobKind, Urgent
+from deskinlet.jobs.time_limit import Remedy, time_limit
 from deskinlet.ledger import Ledger
 from deskinlet.ledger.desks import Desk
 from deskinlet.ledger.sources import TenantDeleted
@@ -44,8 +45,6 @@ class Jobs(PerThread):
         self.hints = Hints(readers.settings)
         self.stopping = Event()
         """Once this is set, a job ends after the message in hand."""
-        self.time_limit: Callable[[], AbstractContextManager[object]] = nullcontext
-        """Around each job. Only a worker sets one, since it takes a signal of the process's."""
         self.listeners = Listeners(ledger, readers)
         self._ledger = ledger
         self._host = host
@@ -60,6 +59,16 @@ class Jobs(PerThread):
     def working(self) -> Iterator[None]:
         with self._host.context(), self._ledger.bridge.outermost():
             yield
+
+    @contextmanager
+    def time_limited(self, *, interrupted: Remedy | None = None, stuck: Remedy | None = None) -> Iterator[None]:
+        """Limit the time of each job in this block. Inside another such block, the outer one's remedies hold."""
+        outer = getattr(self._thread, "time_limit", None)
+        self._thread.time_limit = outer or partial(time_limit, self._settings.lease_seconds, interrupted, stuck)
+        try:
+            yield
+        finally:
+            self._thread.time_limit = outer
 
     def run(self, job: Job) -> list[Job]:
         """Do one slice of a job, and return the jobs that should follow it."""
@@ -77,7 +86,7 @@ class Jobs(PerThread):
     def run_logged(self, job: Job) -> list[Job] | None:
         """Run a job, and return None if it failed. The sweep will bring it back."""
         try:
-            with self.time_limit():
+            with self._time_limit():
                 return self.run(job)
         except Exception as error:
             # Not left to RQ, which would log the exception's text and keep it in Redis.
@@ -114,18 +123,10 @@ class Jobs(PerThread):
         """Poll every mailbox, do what is due now, then raise or clear alerts. Returns how many jobs failed."""
         with self.working():
             self._ledger.mailboxes.request_reconcile()
-        # What falls due meanwhile gets its turn, but is not waited for: slow polls and retries may never run out.
-        unfinished, started_at, failed = {SWEEP}, self._clock.now(), 0
-        for job, following in self._run_in_turn(SWEEP):
-            failed += following is None
-            if job in unfinished:
-                unfinished.update(following or ())
-                if job not in (following or ()) or self._only_retries(job, started_at):
-                    unfinished.remove(job)
-            if not unfinished:
-                break
-        with self.working():
-            self._health.review()
+        with self.time_limited():
+            failed = self._run_what_is_due()
+            with self._time_limit(), self.working():
+                self._health.review()
         return failed
 
     def work_on(self, source_id: int) -> bool:
@@ -148,6 +149,9 @@ class Jobs(PerThread):
 
     def swept_lately(self) -> bool:
         return 0 <= self._seconds_since_sweep() < SWEEP_SECONDS
+
+    def _time_limit(self) -> AbstractContextManager[object]:
+        return (getattr(self._thread, "time_limit", None) or nullcontext)()
 
     def _run(self, job: Job, time: Slice) -> list[Job]:
         ledger = self._ledger
@@ -209,6 +213,20 @@ class Jobs(PerThread):
     def _desk_of(self, source: SourceRow) -> Callable[[], Desk]:
         """Who we are, read at most once in a job."""
         return cache(partial(self._ledger.desks.of, source))
+
+    def _run_what_is_due(self) -> int:
+        """Run a sweep and the jobs that follow from it, and count those that failed."""
+        # What falls due meanwhile gets its turn, but is not waited for: slow polls and retries may never run out.
+        unfinished, started_at, failed = {SWEEP}, self._clock.now(), 0
+        for job, following in self._run_in_turn(SWEEP):
+            failed += following is None
+            if job in unfinished:
+                unfinished.update(following or ())
+                if job not in (following or ()) or self._only_retries(job, started_at):
+                    unfinished.remove(job)
+            if not unfinished:
+                break
+        return failed
 
     def _run_in_turn(self, first: Job) -> Iterator[tuple[Job, list[Job] | None]]:
         """Run jobs as a queue would. Yields each with those that follow it, or with None if it failed."""

@@ -6,7 +6,6 @@ from deskinlet.inlet import load_inlet
 from deskinlet.jobs.queue import Job, JobKind
 from deskinlet.jobs.runner import SWEEP
 from deskinlet.mail import load_parsers
-from deskinlet.worker.time_limit import time_limited
 
 load_parsers()  # Now, so that no job pays for it, and no mail is blamed if it fails.
 
@@ -16,7 +15,7 @@ process_inlet = cache(load_inlet)
 def run_job(kind: JobKind, source_id: int = 0) -> None:
     inlet, job = process_inlet(), Job(kind, source_id)
     inlet.jobs.hints.started(job)
-    with time_limited(inlet):
+    with inlet.jobs.time_limited():
         following = inlet.jobs.run_logged(job) or []
     if job in following:
         following.append(SWEEP)  # Those of `rq cron` join the back of the queue, and expire behind a backlog.

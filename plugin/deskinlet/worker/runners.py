@@ -13,7 +13,7 @@ from deskinlet import log
 from deskinlet.inlet import Inlet
 from deskinlet.jobs.queue import REDIS_RETRY_SECONDS, Job
 from deskinlet.jobs.runner import SWEEP, SWEEP_SECONDS, Jobs
-from deskinlet.worker.time_limit import Remedy, time_limited
+from deskinlet.jobs.time_limit import Remedy
 
 IDLE_SECONDS = 0.25
 
@@ -24,7 +24,7 @@ def work(inlet: Inlet, *, listen: bool = True, interrupted: Remedy | None = None
     if inlet.settings.redis_url:
         threading.Thread(target=alarm.watch_redis, daemon=True).start()
     hinted: Job | None = None
-    with time_limited(inlet, interrupted=interrupted, stuck=stuck), _listening(jobs, alarm, listen):
+    with jobs.time_limited(interrupted=interrupted, stuck=stuck), _listening(jobs, alarm, listen):
         while not jobs.stopping.is_set():
             failed = jobs.drain(hinted) if hinted else 0
             # While no hint can come, only a sweep finds new mail.

@@ -4,11 +4,10 @@ import signal
 import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from functools import partial
+from time import monotonic
 
 from deskinlet import log
 from deskinlet.errors import Fault
-from deskinlet.inlet import Inlet
 
 RECORDING_SECONDS = 3
 """The end of the lease, which is kept for recording the failure."""
@@ -23,20 +22,12 @@ class TimeLimitExceeded(Fault, KeyboardInterrupt):
 
 
 @contextmanager
-def time_limited(inlet: Inlet, *, interrupted: Remedy | None = None, stuck: Remedy | None = None) -> Iterator[None]:
-    """Limit each job in this block. `interrupted` follows a job that overran; `stuck` runs beside one that goes on."""
-    jobs, lease = inlet.jobs, inlet.settings.lease_seconds
-    earlier = jobs.time_limit
-    if threading.current_thread() is threading.main_thread():  # No other gets signals.
-        jobs.time_limit = partial(_limit, lease - min(RECORDING_SECONDS, lease / 4), interrupted, stuck)
-    try:
-        yield
-    finally:
-        jobs.time_limit = earlier
-
-
-@contextmanager
-def _limit(seconds: float, interrupted: Remedy | None, stuck: Remedy | None) -> Iterator[None]:
+def time_limit(lease_seconds: float, interrupted: Remedy | None, stuck: Remedy | None) -> Iterator[None]:
+    """Limit one job. `interrupted` is called after a job that overran, and `stuck` beside one that will not end."""
+    if threading.current_thread() is not threading.main_thread() or not hasattr(signal, "SIGALRM"):
+        yield  # No other thread gets signals, and Windows has no alarm.
+        return
+    seconds, started_at = lease_seconds - min(RECORDING_SECONDS, lease_seconds / 4), monotonic()
     ended, overran = threading.Event(), False
 
     def interrupt(*_: object) -> None:
@@ -46,14 +37,16 @@ def _limit(seconds: float, interrupted: Remedy | None, stuck: Remedy | None) -> 
             f"Interrupted after {seconds:g} s. Give the hook's calls timeouts, or raise DESKINLET_LEASE_SECONDS."
         )
 
-    def watch() -> None:
+    def watch(remedy: Remedy) -> None:
         # Two waits, so that a process that was suspended still gets its grace.
-        if stuck and not ended.wait(seconds) and not ended.wait(GRACE_SECONDS):
+        if not ended.wait(seconds) and not ended.wait(GRACE_SECONDS):
             log.error("worker-stuck")
             signal.setitimer(signal.ITIMER_REAL, 0)  # It would outlive an exec, and kill the new program.
-            stuck()
+            remedy()
 
-    threading.Thread(target=watch, daemon=True).start()
+    if stuck:
+        threading.Thread(target=watch, args=[stuck], daemon=True).start()
+    callers_delay, callers_interval = signal.setitimer(signal.ITIMER_REAL, 0)
     earlier = signal.signal(signal.SIGALRM, interrupt)
     try:
         # Repeated, since a hook may catch it and go on to hang in its next call.
@@ -68,3 +61,6 @@ def _limit(seconds: float, interrupted: Remedy | None, stuck: Remedy | None) -> 
             ended.set()
         if overran and interrupted:
             interrupted()
+        if callers_delay:  # A process has only one alarm. If the caller's fell due meanwhile, it goes off now.
+            left = max(callers_delay - (monotonic() - started_at), 0.001)
+            signal.setitimer(signal.ITIMER_REAL, left, callers_interval)
