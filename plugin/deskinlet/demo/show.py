@@ -12,7 +12,7 @@ from deskinlet.demo.stage import MAILBOX, Stage
 from deskinlet.ledger.queue import FIRST_RETRY
 from deskinlet.ledger.records import Delivery
 from deskinlet.mailboxes.poll import POLL_WHILE_WATCHED, SECOND_LOOK
-from deskinlet.pipeline.order import LOOK_AGAIN
+from deskinlet.pipeline.order import LOOK_AGAIN, WAIT_FOR_SENT_COPY
 from deskinlet.transports.gmail.labels import FLAGS
 from deskinlet_hostapi import DeadLetter
 
@@ -30,7 +30,8 @@ class Show:
         self._reported: dict[str, tuple[str, int]] = {}
 
     def play(self, samples: Sequence[bytes]) -> Account:
-        self._push()  # The one that Gmail sends when a watch begins.
+        """Take the sample mail to the desk, with a mishap of each kind."""
+        self._push()  # Gmail sends a push when a watch begins.
         first, second, third, *others = samples
         self._push_twice(first)
         self._fail_in_the_desk(second)
@@ -42,11 +43,14 @@ class Show:
         return draw_up(self._stage, self._mailed)
 
     def carry(self, mails: Sequence[Arrival]) -> Account:
-        """People's own mail, to which nothing is added and nothing is done."""
+        """Take a person's own mail to the desk, with no samples added and no mishaps staged."""
         self._narrate("Your mail arrives, each at its own time.")
         now = self._inlet.clock.now()
         self._receive_all(sorted(mails, key=lambda mail: mail.received_at or now))
-        self._work(LOOK_AGAIN.total_seconds())  # An answer may have waited for a mail that is not among them.
+        # An answer or a bounce may be waiting for a mail that is not among them.
+        for wait in (LOOK_AGAIN, WAIT_FOR_SENT_COPY):
+            if self._inlet.deliveries.list(state="accepted", limit=1):
+                self._work(wait.total_seconds())
         return draw_up(self._stage, self._mailed)
 
     def _report_changes(self) -> None:
@@ -71,7 +75,7 @@ class Show:
         self._work(FIRST_RETRY.total_seconds())
 
     def _lose_the_push(self, mail: bytes) -> None:
-        self._work(SECOND_LOOK.total_seconds())  # Or the look that follows every push would find it.
+        self._work(SECOND_LOOK.total_seconds())  # Otherwise the poll that follows every push would find it.
         minutes = POLL_WHILE_WATCHED.seconds // 60
         self._narrate(f"A third arrives, but its push is lost. The clock skips {minutes} minutes to the poll.")
         self._receive(mail, push=False)

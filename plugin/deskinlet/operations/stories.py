@@ -76,8 +76,8 @@ class Story:
                 return "The mailbox named it but kept answering that there is no such message."
             case "listed":
                 return f"The mailbox named it, and it waits to be fetched.{failure}"
-        if delivery.reason == "awaits-parent":
-            return "Safe in the ledger, and waiting until the host has the mail that it answers."
+        if delivery.reason == states.AWAITS_PARENT:
+            return "Safe in the ledger, and waiting until the host has the mail that it answers or reports on."
         return f"Safe in the ledger, and waiting for the host.{failure}"
 
 

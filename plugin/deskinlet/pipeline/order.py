@@ -4,7 +4,8 @@ A mail waits behind the earlier unsettled mail of its thread, until that one has
 the host took some other mail. By then the host is plainly up, and the fault lies with the failing mail.
 
 Its thread is the mail at its desk that it cites or reports on. If it cites a mail that we do not have, any earlier
-mail that its mailbox has yet to hand over may be that one.
+mail that its mailbox has yet to hand over may be that one. A server may bounce an Agent's answer before her mail
+program has filed it in Sent, so a report also waits for that copy, for ten minutes at most.
 """
 
 from datetime import datetime, timedelta
@@ -17,6 +18,7 @@ from deskinlet.ledger.tables import WorkRow
 from deskinlet.pipeline.threading import Thread
 
 FAILURES_OF_A_POSSIBLE_PARENT = 6
+WAIT_FOR_SENT_COPY = timedelta(minutes=10)
 LOOK_AGAIN = timedelta(seconds=10)
 A_MOMENT = timedelta(seconds=1)
 
@@ -40,10 +42,12 @@ class Order:
             return max(self._behind(work, claim) for work in ahead)
         if thread.echo and thread.echo.is_in_flight:
             return self._now() + A_MOMENT
-        # A server may bounce a mail before the mail program has filed its copy in Sent.
         if any(row.state == "accepted" and row.reason is None for row in thread.reported):
             return self._now() + A_MOMENT
-        return self._now() + LOOK_AGAIN if thread.orphan and self._parent_may_come(claim) else None
+        may_come = (thread.lacks_reported and self._copy_may_come(claim)) or (
+            thread.orphan and self._parent_may_come(claim)
+        )
+        return self._now() + LOOK_AGAIN if may_come else None
 
     def _behind(self, parent: WorkRow, claim: Claim) -> datetime:
         """Return when a mail that waits for `parent` is due again.
@@ -54,6 +58,10 @@ class Order:
         due_at = min(self._queue.due_at(parent.due_at), self._now() + LAST_CHANCE)
         in_one_queue = (parent.source_id, parent.priority) == (claim.work.source_id, claim.work.priority)
         return due_at if in_one_queue else max(due_at, self._now() + LOOK_AGAIN)
+
+    def _copy_may_come(self, claim: Claim) -> bool:
+        age = self._now() - min(claim.row.received_at, claim.row.recorded_at)
+        return claim.source.is_mailbox and timedelta() <= age < WAIT_FOR_SENT_COPY
 
     def _parent_may_come(self, claim: Claim) -> bool:
         return claim.source.is_mailbox and self._mailboxes.has_unread_before(

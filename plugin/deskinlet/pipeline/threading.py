@@ -36,6 +36,8 @@ class Thread:
     """The mail at its desk that it cites or reports on, and that waits for the host."""
     reported: list[DeliveryRow]
     """The mail that this one reports on, if it is a report and the mailbox sent that mail."""
+    lacks_reported: bool
+    """Whether it reports on a mail that the ledger lacks, and that may be an Agent's answer in a conversation."""
     unplaced: list[DeliveryRow]
     """Sent mail that belongs wherever this one goes: what an Agent began, and answers that overtook it."""
     early_answers: list[DeliveryRow]
@@ -76,7 +78,8 @@ class Threader:
         ancestors += filter(relations.is_aside_to, reversed(parents))
         ancestors += relations.forwarded_among(parents)
         about = [short_hash(mail.report.original_id)] if mail.report and mail.report.original_id else []
-        reported = list(filter(states.was_written_here, at_desk(self._threads.with_ids(claim, about))))
+        about_rows = at_desk(self._threads.with_ids(claim, about))
+        reported = list(filter(states.was_written_here, about_rows))
         citing = at_desk(self._threads.citing(claim, own_hash))
         if citing and any(row.state != "accepted" for row in at_desk(self._threads.with_ids(claim, [own_hash or ""]))):
             citing = []  # They answer an earlier mail that had the same Message-ID.
@@ -112,9 +115,15 @@ class Threader:
             orphan=(bool(cited) and not (named and knows_parent)) or bool(about and not (named or reported)),
             unsettled=[row for row in cited_rows + reported if row.state == "accepted"],
             reported=reported,
+            lacks_reported=bool(about) and not (named or about_rows) and self._may_report_on_answer(claim, mail),
             unplaced=list(filter(_is_unplaced, ancestors + answers)),
             early_answers=list(filter(_is_unplaced, citing)),
         )
+
+    def _may_report_on_answer(self, claim: Claim, mail: Mail) -> bool:
+        """Say whether the mail that a report encloses cites one that we have. If it encloses none, it may have."""
+        enclosed = [short_hash(each) for each in mail.bounced_ids[:MAX_CITED]]
+        return not enclosed or bool(self._threads.with_ids(claim, enclosed))
 
     def _valid(self, message_ids: list[str], claim: Claim) -> tuple[dict[str, Token], bool]:
         """The valid tokens among these ids, by their text, and whether a forged one stood before them."""
