@@ -1,6 +1,5 @@
 """`deskinlet deliveries`."""
 
-import sys
 from functools import partial
 from pathlib import Path
 from typing import Any, BinaryIO
@@ -121,7 +120,7 @@ def release(inlet: Inlet, key: str, yes: bool, as_json: bool) -> None:
     delivery = inlet.deliveries.get(key)
     if delivery.is_duplicate:
         say(f"The desk has this mail in conversation {delivery.conversation_id}, and will get it twice.", err=True)
-        confirm("Go on?", yes or not sys.stdin.isatty())  # A script that releases a copy means to.
+        confirm("Go on?", yes)
     _confirm_doubles([delivery], yes)
     report(inlet.deliveries.release(key), as_json, "A worker will deliver it now.")
 
