@@ -53,6 +53,11 @@ def on_send_result(result: SendResult) -> None:
     """Hear what has become of a reply."""
 
 
+@hookspec
+def delete_attachments(key: str, tenant: str) -> None:
+    """Delete whatever `store_attachment` was given of a mail that is being erased."""
+
+
 @hookspec(firstresult=True)
 def destination_of(recipient: str) -> Destination | None:
     """Say whose mail a mail service has posted, or return None to refuse it."""

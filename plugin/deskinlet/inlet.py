@@ -50,12 +50,12 @@ class Inlet:
 
         self.health = Health(ledger, host, settings, clock)
         self.jobs = Jobs(ledger, host, readers, pipeline, self.health)
-        self._operations = partial(Operations, ledger, readers, self.jobs, self.health)
+        self._operations = partial(Operations, ledger, host, readers, self.jobs, self.health)
         self.operations = operations = self._operations(None)
         self.mailboxes, self.deliveries, self.sources = operations.mailboxes, operations.deliveries, operations.sources
         self.outgoing = operations.outgoing
         self.branches = Branches(ledger)
-        self.tenants = Tenants(ledger, lambda name: self.for_tenant(name).mailboxes, self.health)
+        self.tenants = Tenants(ledger, host, lambda name: self.for_tenant(name).mailboxes, self.health)
 
     @classmethod
     def from_env(cls, plugins: Iterable[object] = (), *, clock: Clock | None = None, **settings: Any) -> Self:

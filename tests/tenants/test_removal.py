@@ -8,6 +8,7 @@ import pytest
 
 from deskinlet import DeskinletError
 from deskinlet.jobs.queue import Job
+from deskinlet_hostapi import hookimpl
 from tests.letters import CUSTOMER, SUPPORT, letter
 from tests.marks import on_every_database
 from tests.tenants.conftest import MARKER, THEIRS, ledger_rows
@@ -218,3 +219,63 @@ def test_an_import_ends_when_its_tenant_is_deleted_and_no_other_inherits_its_mai
 
     assert [(each.source.tenant, each.subject) for each in desk.messages] == [("theirs", MARKER), ("mine", "Mine")]
     assert MARKER not in repr(ledger_rows(rig))
+
+
+class BlobStore:
+    def __init__(self):
+        self.keys, self.is_down, self.before_upload = set(), False, lambda: None
+
+    @hookimpl
+    def store_attachment(self, attachment, message):
+        self.before_upload()
+        self.keys.add((message.source.tenant, attachment.key))
+
+    @hookimpl
+    def delete_attachments(self, key, tenant):
+        if self.is_down:
+            raise ConnectionError
+        self.keys -= {each for each in self.keys if each[0] == tenant and each[1].startswith(f"{key}/")}
+
+
+@pytest.fixture
+def blobs(rig):
+    rig.plugins.append(store := BlobStore())
+    rig.configure()
+    return store
+
+
+def with_file():
+    return b"Content-Disposition: attachment; filename=notes.txt\n" + letter()
+
+
+REMOVALS = {
+    "erase": lambda rig: rig.deliveries.erase(CUSTOMER, tenant="acme"),
+    "delete": lambda rig: rig.inlet.tenants.delete("acme"),
+}
+
+
+@pytest.mark.parametrize("flavour", ["peewee", "sqlalchemy"])
+@pytest.mark.parametrize("how", REMOVALS)
+def test_the_host_deletes_the_attachments_of_removed_mail_even_if_it_first_fails_to(rig, blobs, how):
+    for tenant in ("acme", "globex"):
+        rig.inlet.accept(with_file(), tenant=tenant)
+    rig.work()
+    assert len(blobs.keys) == 2
+
+    blobs.is_down = True
+    with pytest.raises(ConnectionError):
+        REMOVALS[how](rig)
+    blobs.is_down = False
+    REMOVALS[how](rig)
+
+    assert [tenant for tenant, _ in blobs.keys] == ["globex"]
+
+
+@pytest.mark.parametrize("how", REMOVALS)
+def test_an_attachment_that_is_uploaded_while_its_mail_is_removed_is_deleted_too(rig, desk, blobs, how):
+    rig.inlet.accept(with_file(), tenant="acme")
+    blobs.before_upload = partial(REMOVALS[how], rig)
+
+    rig.work()
+
+    assert (with_bytes(rig.inlet), desk.subjects(), blobs.keys) == ([], [], set())

@@ -43,6 +43,11 @@ class Erasures:
             self.note(row.source_id, row.id)
         return True
 
+    def is_erased(self, row: DeliveryRow) -> bool:
+        """Say whether a mail has been erased since it was read, by itself or with its tenant."""
+        is_open = self._sql.get(SourceRow, id=row.source_id, deleting=False)
+        return not (is_open and self._sql.get(DeliveryRow, id=row.id, erased=False))
+
     def if_erased(self, source: SourceRow, mail: DeliveryRow) -> dict[str, object]:
         """Return the columns that erase a mail as it arrives, if the tenant has had it erased before.
 

@@ -32,7 +32,12 @@ LAST_SERVED = (
     .where(SourceRow.tenant.in_(list_slot("tenants")))
     .group_by(SourceRow.tenant)
 )
-SOME_DELIVERIES = DeliveryRow.select(DeliveryRow.id).where(DeliveryRow.source_id == slot("source_id")).limit(BATCH)
+SOME_DELIVERIES = (
+    DeliveryRow.select(DeliveryRow.id, DeliveryRow.provider_id)
+    .where(DeliveryRow.source_id == slot("source_id"))
+    .order_by(DeliveryRow.received_at, DeliveryRow.id)
+    .limit(BATCH)
+)
 
 
 class TenantRows:
@@ -72,13 +77,15 @@ class TenantRows:
             for table in (MailboxRow, BranchRow, WorkRow, DutyRow):
                 self._sql.run(table.delete().where(table.source_id == source.id))
 
-    def delete_deliveries(self, source: SourceRow) -> int:
-        """Delete one batch of a source's deliveries, with every row that belongs to one."""
-        if ids := self._sql.column(SOME_DELIVERIES, source_id=source.id):
-            with self._sql.transaction():
-                self._sql.run(DeliveryRow.delete().where(DeliveryRow.id.in_(ids)))
-                self._delete("delivery_id", ids)
-        return len(ids)
+    def some_deliveries(self, source: SourceRow) -> dict[int, str]:
+        """Return one batch of a source's deliveries, as the provider's id for each of our own."""
+        return dict(self._sql.tuples(SOME_DELIVERIES, source_id=source.id))
+
+    def delete_deliveries(self, ids: list[int]) -> None:
+        """Delete these deliveries, with every row that belongs to one."""
+        with self._sql.transaction():
+            self._sql.run(DeliveryRow.delete().where(DeliveryRow.id.in_(ids)))
+            self._delete("delivery_id", ids)
 
     def delete_records(self, source: SourceRow) -> None:
         """Delete a source's other rows.

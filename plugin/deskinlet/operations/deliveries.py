@@ -21,6 +21,7 @@ from deskinlet.operations.adoption import Adoption, adopt, adopter
 from deskinlet.operations.sources import named
 from deskinlet.operations.stories import Story, can_be_fetched
 from deskinlet.pipeline import messages
+from deskinlet.pipeline.host import Host
 from deskinlet.progress import Progress, unseen
 from deskinlet.text import spellings
 from deskinlet.times import read_period, read_time
@@ -38,10 +39,11 @@ class Replay:
 
 
 class Deliveries:
-    def __init__(self, ledger: Ledger, readers: Readers, tenant: str | None = None) -> None:
+    def __init__(self, ledger: Ledger, host: Host, readers: Readers, tenant: str | None = None) -> None:
         """Bind the operations to one tenant's mail, or with None to every tenant's."""
         self._tenant = tenant
         self._ledger = ledger
+        self._host = host
         self._repairs = ledger.repairs
         self._readers = readers
         self._clock = readers.clock
@@ -172,7 +174,7 @@ class Deliveries:
     ) -> int:
         """Remove the bytes and addresses of one person's mail, of ours to them, and of the reports on that.
 
-        The keys stay, to keep it out.
+        The host is asked to delete each mail's attachments. The keys stay, so that the mail is not taken in again.
         """
         address = _address(author).lower()
         if self._tenant is not None and tenant not in (None, self._tenant):
@@ -186,7 +188,7 @@ class Deliveries:
         candidates, concerns = erasure.erasable(self._ledger, address, tenant)
 
         def erase(row: DeliveryRow) -> bool:
-            return concerns(row) and (dry_run or self._ledger.erasures.erase(row))
+            return concerns(row) and (dry_run or self._erase(row))
 
         replies = [reply.id for reply in self._ledger.replies.to(spellings(address), tenant)]
         for reply_id in () if dry_run else replies:
@@ -212,6 +214,14 @@ class Deliveries:
         if needs_fetch:
             self._ledger.mailboxes.request_reconcile(row.source_id)
         return released
+
+    def _erase(self, row: DeliveryRow) -> bool:
+        """Erase a mail and its attachments. If the host fails to delete them, the mail stays, to be erased again."""
+        source = self._ledger.sources.get(row.source_id)
+        with self._ledger.transaction():
+            if erased := self._ledger.erasures.erase(row):
+                self._host.delete_attachments(source, row.provider_id)
+        return erased
 
     def _mend(self, key: str, verb: str, repair: Callable[[DeliveryRow], bool], *fit: State) -> Delivery:
         while True:  # Read again if a worker changed the row meanwhile.

@@ -10,16 +10,19 @@ from deskinlet.operations.outgoing import Outgoing
 from deskinlet.operations.overview import Overview
 from deskinlet.operations.sources import Sources
 from deskinlet.operations.status import Status, read_status
+from deskinlet.pipeline.host import Host
 
 
 class Operations:
     """The operations on one tenant's data, or with a tenant of None on every tenant's."""
 
-    def __init__(self, ledger: Ledger, readers: Readers, jobs: Jobs, health: Health, tenant: str | None) -> None:
+    def __init__(
+        self, ledger: Ledger, host: Host, readers: Readers, jobs: Jobs, health: Health, tenant: str | None
+    ) -> None:
         self.tenant = tenant
         self.now = readers.clock.now
         self.mailboxes = Mailboxes(ledger, readers, jobs, tenant)
-        self.deliveries = Deliveries(ledger, readers, tenant)
+        self.deliveries = Deliveries(ledger, host, readers, tenant)
         self.outgoing = Outgoing(ledger, readers.clock, tenant)
         self.sources = Sources(ledger, tenant)
         self.overview = Overview(ledger, health.checks, readers.settings, tenant)

@@ -10,6 +10,7 @@ from deskinlet.errors import DeskinletError, NotFound
 from deskinlet.jobs.health import Health
 from deskinlet.ledger import Ledger
 from deskinlet.operations.mailboxes import Mailboxes
+from deskinlet.pipeline.host import Host
 from deskinlet.progress import Progress, unseen
 
 NO_SUCH_TENANT = 'No source belongs to that tenant. "deskinlet tenant list" shows the tenants.'
@@ -20,12 +21,13 @@ class Deletion:
     sources: int
     deliveries: int
     warnings: tuple[str, ...]
-    """Of watches that could not be stopped."""
+    """A sentence for each mailbox whose watch could not be stopped."""
 
 
 class Tenants:
-    def __init__(self, ledger: Ledger, mailboxes_of: Callable[[str], Mailboxes], health: Health) -> None:
+    def __init__(self, ledger: Ledger, host: Host, mailboxes_of: Callable[[str], Mailboxes], health: Health) -> None:
         self._ledger = ledger
+        self._host = host
         self._mailboxes_of = mailboxes_of
         self._health = health
 
@@ -45,8 +47,11 @@ class Tenants:
             rows.close(source)
         deleted = 0
         for source in sources:
-            while count := rows.delete_deliveries(source):
-                progress(deleted := deleted + count, None)
+            while batch := rows.some_deliveries(source):
+                for provider_id in batch.values():
+                    self._host.delete_attachments(source, provider_id)
+                rows.delete_deliveries([*batch])
+                progress(deleted := deleted + len(batch), None)
             rows.delete_records(source)
         self._health.review()
         rows.delete(name, sources)

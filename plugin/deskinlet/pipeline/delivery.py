@@ -101,5 +101,14 @@ class Pipeline:
         private = gate.why_private(
             attempt.mail, attempt.thread, placement, lambda id: self._host.customer_of(id, tenant)
         )
-        message = self._host.store_attachments(message)
-        return self._outcomes.store(attempt, message, replace(placement, private=private), outgoing=outgoing)
+        try:
+            message = self._host.store_attachments(message)
+            return self._outcomes.store(attempt, message, replace(placement, private=private), outgoing=outgoing)
+        except Exception:
+            self._take_back_uploads(attempt.claim)
+            raise
+
+    def _take_back_uploads(self, claim: Claim) -> None:
+        """Have the host delete a mail's attachments again, if the mail was erased while they were being stored."""
+        if self._host.implements("delete_attachments") and self._ledger.erasures.is_erased(claim.row):
+            self._host.delete_attachments(claim.source, claim.row.provider_id)

@@ -12,6 +12,7 @@ from deskinlet.bridges.peewee_database import PeeweeBridge
 from deskinlet.database import Bridge, PerThread
 from deskinlet.errors import SetupError
 from deskinlet.ledger.reply_tables import ReplyRow
+from deskinlet.ledger.tables import SourceRow
 from deskinlet.pipeline import plugins
 from deskinlet.text import spellings
 from deskinlet_hostapi import Alert, Destination, InboundMessage, Placement, RawMessage, SendResult, Stored, Suppress
@@ -151,6 +152,9 @@ class Host(PerThread):
             for attachment in message.attachments
         )
         return replace(message, attachments=attachments)
+
+    def delete_attachments(self, source: SourceRow, provider_id: str) -> None:
+        self._call(self._hook.delete_attachments, key=source.key(provider_id), tenant=source.tenant)
 
     def store(self, message: InboundMessage, placement: Placement) -> Stored:
         stored: Stored = self._hook.store_conversation(message=message, placement=placement)

@@ -76,6 +76,7 @@ class Outcomes:
         return "accepted"
 
     def erase(self, claim: Claim) -> State:
+        self._host.delete_attachments(claim.source, claim.row.provider_id)  # An earlier attempt may have stored them.
         self._ledger.erasures.erase(claim.row)
         self._claims.log(claim, "suppressed", reason=states.ERASED)
         return "suppressed"
