@@ -16,9 +16,9 @@ from tests.rig import KEY, ROOT
 PROJECTS = {
     "peewee": [
         *("hooks", "testing", "flask", "attachments", "imap-cutover", "recipes", "sending", "tidying"),
-        *("celery", "fastapi", "no-orm"),
+        *("ticket-recipes", "celery", "fastapi", "no-orm"),
     ],
-    "django": ["django"],
+    "django": ["django", "django-tests"],
     "sqlalchemy": ["sqlalchemy"],
 }
 
