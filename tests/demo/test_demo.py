@@ -133,6 +133,13 @@ def test_peoples_own_mail_is_shown_as_it_is_with_nothing_staged():
     assert "An earlier question" in conversation.partition("<details>")[2]
 
 
+def test_a_bounce_whose_mail_is_not_among_peoples_own_reaches_the_desk():
+    notice = letter(author="MAILER-DAEMON@example.org", cites=["unseen"], X_Failed_Recipients="ada@example.org")
+
+    with set_stage() as stage:
+        assert show(stage).carry([Arrival(notice)]).fates["stored"] == 1
+
+
 def test_an_answer_brings_its_ticket_to_the_top():
     dated = {day: f"{day} Mar 2020 10:00:00 +0000" for day in (1, 2, 3)}
     mails = [letter(id="a", Date=dated[1]), letter("Other", Date=dated[2]), letter(cites=["a"], Date=dated[3])]

@@ -98,7 +98,7 @@ class SqlAlchemyBridge(Bridge):
     @contextmanager
     def _around(self, sql: str) -> Iterator[None]:
         session = self._session
-        reading = sql.startswith("SELECT")
+        reading = sql.lstrip("(").startswith("SELECT")
         if self._ours or (reading and session.in_transaction()):
             yield
         elif reading:
@@ -157,7 +157,7 @@ class SqlAlchemyBridge(Bridge):
 
     @contextmanager
     def as_the_hosts(self, if_lost: Callable[[], None]) -> Iterator[None]:
-        """Any read begins a session's transaction, so we cannot tell whether the host means to commit, and never do."""
+        """Write in the session's transaction, and leave the commit to the host even if it has only read so far."""
         with self._lock:
             is_ours = self._ours
             with self.joining():

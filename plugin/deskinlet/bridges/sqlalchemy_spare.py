@@ -41,7 +41,7 @@ def spare_session(source: Session | scoped_session[Any]) -> Iterator[Session]:
 def _holds_the_only_connection(hosts: Session) -> bool:
     bind = hosts.get_bind()
     if isinstance(bind, Connection):
-        return hosts.join_transaction_mode != "create_savepoint"  # That one is a test's, and commits nothing.
+        return hosts.join_transaction_mode != "create_savepoint"  # A test's session never really commits.
     return isinstance(bind.pool, SINGLE) and getattr(_driver(hosts), "in_transaction", True)
 
 

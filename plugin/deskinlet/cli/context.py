@@ -1,4 +1,4 @@
-"""Gives a command the host's Inlet."""
+"""Gives a command the host's Inlet, and the options that several commands share."""
 
 import logging
 import os
@@ -14,6 +14,11 @@ from deskinlet.errors import NotFound
 from deskinlet.inlet import Inlet, load_inlet
 from deskinlet.operations.tenants import NO_SUCH_TENANT
 
+TABLE_ROWS = 50
+key_argument = click.argument("key")
+limit_option = click.option(
+    "--limit", type=click.IntRange(1, 2**31), help=f"By default {TABLE_ROWS}, or all with --json."
+)
 ours_option = click.option(
     "--ours", multiple=True, metavar="ADDRESS-OR-DOMAIN", help="Another desk address, or a domain of ours. Repeatable."
 )
@@ -32,7 +37,7 @@ def quieten_logs() -> None:
 
 
 def for_tenant(command: Callable[..., None]) -> Callable[..., None]:
-    """Adds --tenant, and gives the command the operations of that tenant, or of all."""
+    """Add --tenant, and give the command the operations of that tenant, or of all."""
 
     @click.option("--tenant", metavar="NAME", help="Only this tenant's. The default tenant is ''.")
     @with_inlet

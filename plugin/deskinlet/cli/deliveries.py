@@ -7,7 +7,7 @@ from typing import Any, BinaryIO
 import click
 
 from deskinlet.cli import story
-from deskinlet.cli.context import for_tenant, with_inlet
+from deskinlet.cli.context import TABLE_ROWS, for_tenant, key_argument, limit_option, with_inlet
 from deskinlet.cli.output import confirm, json_option, print_json, progress_bar, report, say, yes_option
 from deskinlet.inlet import Inlet
 from deskinlet.ledger.records import Delivery
@@ -18,9 +18,7 @@ from deskinlet.operations.scope import Operations
 from deskinlet.operations.timelines import timeline
 from deskinlet.text import counted
 
-TABLE_ROWS = 50
 FILTERS_OF_REPLIES_TOO = ("conversation", "source", "since", "until")
-key_argument = click.argument("key")
 source_option = click.option("--source", metavar="NAME", help="Only this mailbox, branch or import.")
 
 
@@ -41,7 +39,7 @@ def deliveries() -> None:
 @click.option("--since", metavar="TIME", help='Such as 2026-12-29, tuesday or "3 hours ago".')
 @click.option("--until", metavar="TIME", help="A day without a time counts whole.")
 @click.option("--own", is_flag=True, help="Also the copies of our own mail, which a search and --json always show.")
-@click.option("--limit", type=click.IntRange(1, 2**31), help=f"By default {TABLE_ROWS}, or all with --json.")
+@limit_option
 @json_option
 @for_tenant
 def list_deliveries(operations: Operations, own: bool, limit: int | None, as_json: bool, **filters: Any) -> None:
@@ -58,9 +56,7 @@ def list_deliveries(operations: Operations, own: bool, limit: int | None, as_jso
     with_replies = "conversation" in given and given.keys() <= set(FILTERS_OF_REPLIES_TOO)
     found = timeline(mails, operations.outgoing.list(**given, limit=shown + 1)) if with_replies else mails
     story.print_list(found[:shown])
-    if len(found) > shown:
-        say("There are more. Narrow the search, or raise --limit.", err=True)
-    return None
+    return story.say_if_more(found, shown)
 
 
 @deliveries.command()

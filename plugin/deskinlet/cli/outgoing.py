@@ -1,28 +1,14 @@
 """`deskinlet outgoing`."""
 
-from textwrap import indent
 from typing import Any
 
 import click
 
-from deskinlet.cli.context import for_tenant
-from deskinlet.cli.output import (
-    cell,
-    confirm,
-    json_option,
-    print_json,
-    print_table,
-    report,
-    say,
-    state_cell,
-    yes_option,
-)
-from deskinlet.ledger.reply_records import ReplyStory
+from deskinlet.cli import story
+from deskinlet.cli.context import TABLE_ROWS, for_tenant, key_argument, limit_option
+from deskinlet.cli.output import confirm, json_option, print_json, print_table, report, state_cell, yes_option
 from deskinlet.operations.outgoing import STATES
 from deskinlet.operations.scope import Operations
-
-TABLE_ROWS = 50
-key_argument = click.argument("key")
 
 
 @click.group()
@@ -35,7 +21,7 @@ def outgoing() -> None:
 @click.option("--source", metavar="NAME")
 @click.option("--conversation", metavar="ID")
 @click.option("--to", "recipient", metavar="ADDRESS")
-@click.option("--limit", type=click.IntRange(1, 2**31), help=f"By default {TABLE_ROWS}, or all with --json.")
+@limit_option
 @json_option
 @for_tenant
 def list_replies(operations: Operations, limit: int | None, as_json: bool, **filters: Any) -> None:
@@ -49,9 +35,7 @@ def list_replies(operations: Operations, limit: int | None, as_json: bool, **fil
         for each in found[:shown]
     )
     print_table(("Queued", "State", "To", "Subject", "Key"), rows, "No reply matches.")
-    if len(found) > shown:
-        say("There are more. Narrow the search, or raise --limit.", err=True)
-    return None
+    return story.say_if_more(found, shown)
 
 
 @outgoing.command()
@@ -60,12 +44,12 @@ def list_replies(operations: Operations, limit: int | None, as_json: bool, **fil
 @for_tenant
 def show(operations: Operations, key: str, as_json: bool) -> None:
     """Tell one reply's story."""
-    story = operations.outgoing.show(key)
+    told = operations.outgoing.show(key)
     if as_json:
-        fates = [each._asdict() for each in story.fates]
-        print_json({**vars(story.reply), "explanation": story.explanation, "fates": fates, "events": story.events})
+        fates = [each._asdict() for each in told.fates]
+        print_json({**vars(told.reply), "explanation": told.explanation, "fates": fates, "events": told.events})
     else:
-        _print_story(story)
+        story.print_reply_story(told)
 
 
 @outgoing.command()
@@ -100,29 +84,4 @@ def hold(operations: Operations, yes: bool, as_json: bool) -> None:
     """After a restore, turn queued replies into unknown ones, since they may have gone out."""
     confirm("No queued reply will be sent until somebody retries it. Go on?", yes)
     count = operations.outgoing.hold()
-    report({"held": count}, as_json, f'Replies that are now unknown: {count:,}. "outgoing list" shows them.')
-
-
-def _print_story(story: ReplyStory) -> None:
-    reply = story.reply
-    facts = {
-        "Key": reply.key,
-        "Id": reply.id,
-        "Source": f"{reply.source} ({reply.source_kind})",
-        "Tenant": reply.tenant,
-        "Conversation": reply.conversation_id,
-        "From": reply.author,
-        "Subject": reply.subject,
-        "Message-ID": reply.message_id,
-        "Bytes": "not kept" if reply.size is None else f"{reply.size:,}",
-        "State": state_cell(reply.state),
-        "Attempts": reply.attempts,
-        "Next attempt": reply.next_attempt_at,
-    }
-    recipients = [("To", f"{each.address}: {each.fate} {each.why or ''}") for each in story.fates]
-    print_table(("", ""), [*((name, value) for name, value in facts.items() if value), *recipients])
-    say(f"\n{cell(story.explanation)}\n")
-    for event in story.events:
-        say(f"{cell(event.at)}  {event.kind}")
-        if event.detail:
-            say(indent(event.detail.rstrip(), "    "))
+    report({"held": count}, as_json, f'Replies that are now unknown: {count:,}. "deskinlet outgoing list" shows them.')

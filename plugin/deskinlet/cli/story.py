@@ -1,6 +1,6 @@
-"""Deliveries, laid out for a terminal."""
+"""Lists and stories of mails and replies, laid out for a terminal."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from datetime import datetime
 from textwrap import indent
 from typing import NamedTuple
@@ -8,8 +8,8 @@ from typing import NamedTuple
 from rich.text import Text
 
 from deskinlet.cli.output import cell, console, print_table, say, state_cell
-from deskinlet.ledger.records import Delivery
-from deskinlet.ledger.reply_records import Reply
+from deskinlet.ledger.records import Delivery, Event
+from deskinlet.ledger.reply_records import Reply, ReplyStory
 from deskinlet.operations.stories import Story
 from deskinlet_hostapi import Address
 
@@ -69,12 +69,32 @@ def print_story(story: Story) -> None:
         "Private": delivery.private,
         "Entry": delivery.entry_id,
     }
-    print_table(("", ""), ((name, value) for name, value in facts.items() if value))
-    say(f"\n{cell(story.explanation)}\n")
-    for event in story.events:
-        say(f"{cell(event.at)}  {event.kind}")
-        if event.detail:
-            say(indent(event.detail.rstrip(), "    ", lambda line: True))
+    _print_story(facts.items(), story.explanation, story.events)
+
+
+def print_reply_story(story: ReplyStory) -> None:
+    reply = story.reply
+    facts = {
+        "Key": reply.key,
+        "Id": reply.id,
+        "Source": f"{reply.source} ({reply.source_kind})",
+        "Tenant": reply.tenant,
+        "Conversation": reply.conversation_id,
+        "From": reply.author,
+        "Subject": reply.subject,
+        "Message-ID": reply.message_id,
+        "Bytes": "not kept" if reply.size is None else f"{reply.size:,}",
+        "State": state_cell(reply.state),
+        "Attempts": reply.attempts,
+        "Next attempt": reply.next_attempt_at,
+    }
+    recipients = [("To", f"{each.address}: {each.fate} {each.why or ''}") for each in story.fates]
+    _print_story([*facts.items(), *recipients], story.explanation, story.events)
+
+
+def say_if_more(found: Sequence[object], shown: int) -> None:
+    if len(found) > shown:
+        say("There are more. Narrow the search, or raise --limit.", err=True)
 
 
 def author_of(delivery: Delivery) -> str:
@@ -87,6 +107,15 @@ def named(person: Address | None) -> str:
     if person is None:
         return ""
     return f"{person.name[:60]} <{person.address}>" if person.name else person.address
+
+
+def _print_story(facts: Iterable[tuple[str, object]], explanation: str, events: Iterable[Event]) -> None:
+    print_table(("", ""), ((name, value) for name, value in facts if value))
+    say(f"\n{cell(explanation)}\n")
+    for event in events:
+        say(f"{cell(event.at)}  {event.kind}")
+        if event.detail:
+            say(indent(event.detail.rstrip(), "    ", lambda line: True))
 
 
 def _line_of_mail(mail: Delivery) -> Line:

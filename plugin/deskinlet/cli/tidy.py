@@ -13,11 +13,13 @@ from deskinlet.operations.scope import Operations
 
 @click.command()
 @address_argument
-@click.option("--mark-read", is_flag=True, help="Mark it as read.")
+@click.option("--mark-read", is_flag=True, help="Mark the mail as read.")
 @click.option("--move", metavar="FOLDER", help="Move it out of the inbox, to this folder.")
 @click.option("--delete", is_flag=True, help="Delete it: for good by IMAP, and otherwise into the trash.")
 @click.option("--off", is_flag=True, help="Change nothing in the mailbox any more.")
-@click.option("--after", type=float, metavar="DAYS", help="From storing. By default 0, and 30 for --delete.")
+@click.option(
+    "--after", type=float, metavar="DAYS", help="Wait this long after storing. By default 0, or 30 for --delete."
+)
 @click.option("--dry-run", is_flag=True, help="Only say how many mails it would touch.")
 @yes_option
 @json_option

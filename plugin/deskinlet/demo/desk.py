@@ -27,7 +27,7 @@ Row = dict[str, Any]
 
 @dataclass(frozen=True)
 class Handover:
-    """That the desk was given a mail, which it should be once."""
+    """One occasion on which the desk was given a mail. Each mail should have exactly one."""
 
     gmail_id: str
     digest: str
@@ -43,7 +43,7 @@ class SampleDesk:
         self.db = SqliteDatabase(str(path), pragmas={"journal_mode": "wal", "synchronous": "off"}, timeout=30)
         self.db.connection().executescript(SCHEMA)
         self.failure: Exception | None = None
-        """The next mail meets it, after its rows are written."""
+        """If this is set, storing the next mail raises it, after the rows are written."""
         self._tickets: Any = Table("ticket").bind(self.db)
         self._entries: Any = Table("entry").bind(self.db)
         self._files: Any = Table("file").bind(self.db)

@@ -25,7 +25,7 @@ from deskinlet.testing import GmailSimulator
 LOOPBACK = "127.0.0.1"
 MAILBOX = "support@example.com"
 AMPLE_QUOTA = 10**9
-# About as long as the show skips, so that it ends in the present.
+# The clock starts behind by about as much as the show skips, so that it ends in the present.
 HEAD_START = timedelta(minutes=6)
 
 
@@ -74,14 +74,14 @@ def set_stage() -> Iterator[Stage]:
         gmail = stack.enter_context(GmailSimulator(clock))
         gmail.units_per_minute = AMPLE_QUOTA
         own = {"secret_keys": secrets.token_hex(32), "mail_domain": "example.com"}
-        # Not `read`: DESKINLET_* variables may name a real database or queue.
+        # The environment is not read, since its DESKINLET_* variables may name a real database or queue.
         settings = Settings.model_validate({**gmail.settings(), **own, "gmail_units_per_minute": AMPLE_QUOTA})
         inlet = Inlet(settings, [desk], clock=clock)
         inlet.migrate()
         gmail.mailbox(MAILBOX)
         gmail.grant("gmail.readonly", "gmail.send")
         inlet.mailboxes.connect(MAILBOX, service_account=gmail.service_account(), since=EPOCH, send=True)
-        inlet.jobs.drain()  # Or old mail would be taken for that of the first backfill.
+        inlet.jobs.drain()  # Finish the first backfill now, or it would claim the old mail that the demo sends.
 
         server = make_server(LOOPBACK, 0, _site(inlet, desk), threaded=True, request_handler=QuietHandler)
         threading.Thread(target=server.serve_forever, args=(0.05,), name="demo-site", daemon=True).start()
@@ -91,7 +91,7 @@ def set_stage() -> Iterator[Stage]:
 
 def _site(inlet: Inlet, desk: SampleDesk) -> Flask:
     app = Flask("deskinlet.demo", static_folder=None)
-    # Or any web page could read the mail, by pointing a name of its own at this machine.
+    # Without this, any web page could read the mail, by pointing a name of its own at this machine.
     app.config["TRUSTED_HOSTS"] = [LOOPBACK, "localhost"]
     app.register_blueprint(inbox(desk))
     app.register_blueprint(web.blueprint(inlet), url_prefix="/inbound")

@@ -1,4 +1,7 @@
-"""What people are told of each problem. Monitors get it too, so it quotes no mail and no host."""
+"""The advice for each check in `checks`: what is wrong, whether mail is safe, and what to do.
+
+Monitors get it too, so it quotes neither mail nor the host's errors.
+"""
 
 import shlex
 from dataclasses import dataclass
@@ -33,7 +36,7 @@ class Advice:
     summary: str
     since: datetime | None
     safety: str
-    """Whether mail is safe."""
+    """A sentence that says whether mail is safe."""
     next_try_at: datetime | None
     """None if nothing is tried again until a person acts. A time that has passed means as soon as a worker can."""
     steps: tuple[Step, ...]
@@ -283,7 +286,7 @@ def missed(facts: Facts) -> Advice:
 
 
 def _idle(facts: Facts, remedy: str, *more: Step) -> Advice:
-    """Advise on a paused mailbox. What counts is since when it has not been read."""
+    """Advise on a paused mailbox. The problem is dated from when it was last read."""
     summary, mending = why_idle(facts.mailbox, facts.source)
     steps = (Step(remedy, mending), *more)
     return Advice(

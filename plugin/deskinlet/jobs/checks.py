@@ -53,7 +53,7 @@ class Check(NamedTuple):
 
 @dataclass(frozen=True, kw_only=True)
 class Problem(Advice):
-    """That one source fails one check. It holds no word of a mail's or of the host's."""
+    """One source's failure of one check. It quotes neither mail nor the host's errors."""
 
     code: str
     source: str | None
@@ -142,12 +142,13 @@ def _of_sources(watched: tuple[str, ...], tenant: str | None, limit: int | None)
     host, waiting = health.waiting_for_the_host(long_ago), health.waiting_otherwise(long_ago)
     revoked, expired = health.paused("needs-reconnect"), health.paused("cursor-expired")
     twice, paused = health.paused("connected-twice"), health.paused("operator")
-    untold = health.burst("after-stored-failed", 1, hours)
+    unnotified = health.burst("after-stored-failed", 1, hours)
     forged, flood = health.burst("forged-token", BURST, hours), health.burst("rate-capped", BURST, hours)
     unwatched, lapsing = health.watch_refused(watched), health.watch_lapses(slot("lapses_by"), watched)
     silent = health.unpushed(slot("unpushed_since"), watched)
     untidy = health.duty_failing("tidy", slot("failing_since"))
-    unsent, untold_results = health.replies_waiting(long_ago), health.results_untold(long_ago)
+    unsent, untold = health.replies_waiting(long_ago), health.results_untold(long_ago)
+    refused, unknown = health.replies_in("failed"), health.replies_in("unknown")
     checks = [
         Check("revoked", "mailbox-needs-reconnect", "Credentials are refused", revoked, advice.revoked),
         Check("failing", "mailbox-failing", "A mailbox cannot be read", failing, advice.failing),
@@ -156,16 +157,10 @@ def _of_sources(watched: tuple[str, ...], tenant: str | None, limit: int | None)
         Check("waiting", "mail-waiting", "Mail waits", waiting, advice.waiting),
         Check("dead", "dead-letters", "Mail was given up", health.dead(), advice.dead),
         Check("unsent", "outgoing-stuck", "Replies wait", unsent, advice.unsent),
-        Check("refused", "outgoing-stuck", "Replies have failed", health.replies_in("failed"), advice.failed_replies),
-        Check(
-            "unknown",
-            "outgoing-stuck",
-            "Replies may not have gone out",
-            health.replies_in("unknown"),
-            advice.unknown_replies,
-        ),
-        Check("untold", "outgoing-stuck", "The host is not told of its replies", untold_results, advice.untold),
-        Check("after-stored", "after-stored-failing", "Notifications were not sent", untold, advice.after_stored),
+        Check("refused", "outgoing-stuck", "Replies have failed", refused, advice.failed_replies),
+        Check("unknown", "outgoing-stuck", "Replies may not have gone out", unknown, advice.unknown_replies),
+        Check("untold", "outgoing-stuck", "The host is not told of its replies", untold, advice.untold),
+        Check("after-stored", "after-stored-failing", "Notifications were not sent", unnotified, advice.after_stored),
         Check("twice", "mailbox-paused", "An account is connected twice", twice, advice.connected_twice),
         Check("forged", "forged-tokens", "Reply tokens are forged", forged, advice.forged),
         Check("flood", "rate-capped", "Mail is past the rate cap", flood, advice.flood),

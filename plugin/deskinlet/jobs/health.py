@@ -27,7 +27,7 @@ class Health:
         self._try_to_tell(self.checks.failed(explained=lambda _: ()))
 
     def glance(self, limit: int) -> list[FailedCheck]:
-        """Run the checks, for a few sources of each. `on_alert` hears only of what no worker could tell it."""
+        """Run the checks, for `limit` sources of each. `on_alert` is told only of a stopped sweep or a wrong clock."""
         failed = self.checks.failed(limit=limit)
         self._try_to_tell([each for each in failed if each.code in OF_THE_INSTALLATION], OF_THE_INSTALLATION)
         return failed

@@ -37,11 +37,11 @@ class Intent:
     address: str
     tenant: str
     since: str | None
-    """As text, since an intent travels in a consent's state."""
+    """The start, in ISO format. It is text because an intent is kept as JSON while a person gives consent."""
     ours: Sequence[str] = ()
     kind: SourceKind = "gmail"
     trusted_server: str | None = None
-    """Empty for none. None leaves it as it is."""
+    """Whose Authentication-Results to believe. An empty string means nobody's, and None keeps the earlier choice."""
     options: Sequence[str] = ()
     """What `deskinlet mailbox connect` needs, beside address and tenant, to connect it in this way again."""
     rights: Sequence[Right] = ()
@@ -154,21 +154,21 @@ class Connector:
         return mailbox
 
     def _rival_in_tenant(self, address: str, intent: Intent) -> Holder | None:
-        """The tenant's mailbox that has the address now. It raises if another tenant has proved the address its own."""
+        """Find the tenant's mailbox that has the address now. Raises if another tenant has proved that it owns it."""
         rivals = self._rows.rivals(address, intent.kind, intent.tenant)
         if any(each.source.tenant != intent.tenant for each in rivals):
             raise _of_another_tenant(intent)
         return next(iter(rivals), None)
 
     def _require_own_account(self, intent: Intent) -> None:
-        """Refuse an IMAP account that another tenant reads. Whoever has just logged in to it learns no secret."""
+        """Refuse an IMAP account that another tenant reads. This leaks nothing, as the caller has its password."""
         for mailbox, source in self._rows.holders(intent.address) if intent.kind == "imap" else ():
             same_login = _account_in(shlex.split(mailbox.connect_options or "")) == _account_in(intent.options)
             if same_login and mailbox.credentials and source.tenant != intent.tenant:
                 raise _of_another_tenant(intent)
 
     def _recognise(self, reader: Reader, address: str, intent: Intent) -> MailboxRow | None:
-        """The mailbox that this account is already, perhaps under another address."""
+        """Find the mailbox under which this account was connected before, perhaps with another address."""
         intended = intent.address
         as_intended = account_of(address) == account_of(intended)
         tenant = intent.tenant if intent.kind in UNPROVEN else None

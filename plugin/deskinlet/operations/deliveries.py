@@ -35,7 +35,7 @@ DISCARDABLE: tuple[State, ...] = ("dead", "accepted", "listed")
 class Replay:
     replayed: int
     without_bytes: int
-    """Stored in the same period, but purged or erased since."""
+    """How many mails of the period could not be replayed, since their bytes were purged or erased."""
 
 
 class Deliveries:

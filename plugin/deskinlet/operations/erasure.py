@@ -1,4 +1,4 @@
-"""Which mail goes when a person is erased: theirs, ours to them, and the reports on that."""
+"""Decides which mail goes when a person is erased: theirs, ours to them, and the reports on that."""
 
 from collections.abc import Callable
 from contextlib import suppress

@@ -34,7 +34,7 @@ CLOSE_ENOUGH = timedelta(minutes=10)
 class Trial:
     assumption: str
     result: Result
-    """A `note` could not be tried, or does no harm."""
+    """It is `note` if the assumption could not be tried, or if it is wrong in a harmless way."""
     seen: str
 
 

@@ -1,4 +1,4 @@
-"""The status a page at a time. Only the sources that are shown are read whole."""
+"""Reads what the console's overview and source pages show. Only the sources on the page are read in full."""
 
 from collections import Counter
 from collections.abc import Sequence
@@ -32,7 +32,7 @@ class OverviewPage:
     last_sweep_at: datetime | None
     source_count: int
     mailboxes: Counter[str]
-    """How many are in each state."""
+    """How many mailboxes are in each state."""
     sources: Sequence[tuple[SourceStatus, Day]]
 
     @property

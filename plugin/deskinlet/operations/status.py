@@ -36,7 +36,7 @@ class SourceStatus:
     totals: dict[str, int]
     """How often each thing has ever happened: `stored`, `suppressed`, `failed`, `dead`, `gone` and the like."""
     queued_replies: int
-    """Those that are still to be sent to somebody."""
+    """How many replies are still to be sent to somebody."""
     oldest_reply_queued_since: datetime | None
     failed_replies: int
     unknown_replies: int
@@ -94,9 +94,9 @@ class Mailbox:
 class Status:
     ok: bool
     problems: tuple[Problem, ...]
-    """The worst first."""
+    """What needs a person, the worst first."""
     host_failures: tuple[HostFailure, ...]
-    """The commonest few. They become problems once mail has waited for long."""
+    """The commonest errors of the host's hooks. They become problems once mail has waited for long."""
     more_host_failures: bool
     waiting_for_host: int
     """How many mails wait because of any of the host's failures."""

@@ -1,4 +1,4 @@
-"""What the buttons do. Each action's address is also a page that asks, so Back and a lapsed sign-in end well."""
+"""What the buttons do. A GET of an action's URL asks to confirm it, so Back and a lapsed sign-in do no harm."""
 
 from collections.abc import Callable
 from contextlib import suppress
@@ -82,7 +82,7 @@ def rebaseline(operations: Operations) -> Response:
         if _may_act():
             mailboxes.begin_rebaseline(mailbox.address, tenant=mailbox.tenant, timeout=PROVIDER_SECONDS)
             return _go_to("source", mailbox, done="rebaselined")
-        if request.method != "POST" and request.args.get("done") != "unanswered":  # One wait is enough for a click.
+        if request.method != "POST" and request.args.get("done") != "unanswered":  # It has just timed out once.
             gap = mailboxes.rebaseline(mailbox.address, tenant=mailbox.tenant, dry_run=True, timeout=PROVIDER_SECONDS)
     except ProviderFault as error:
         if _may_act():
@@ -131,10 +131,12 @@ def _done(notice: str, happened: bool) -> str:
 
 
 def _may_act(*, unasked: bool = False) -> bool:
+    """Say whether to act now: the request is a POST, and was confirmed, or the action may be taken `unasked`."""
     return request.method == "POST" and (unasked or "confirmed" in request.form)
 
 
 def _ask(action: str, **about: object) -> Response:
+    """Show the page that asks to confirm an action. A POST is first redirected to it, so that it can be reloaded."""
     subject = {name: request.args[name] for name in ("cause", "name", "kind", "tenant") if name in request.args}
     if "key" in (request.view_args or {}):
         subject["key"] = path_argument("key")

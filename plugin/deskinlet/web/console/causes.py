@@ -5,15 +5,14 @@ from werkzeug import Response
 
 from deskinlet.ledger.causes import CauseGroup
 from deskinlet.operations.scope import Operations
-from deskinlet.web.console.pages import LAST_PAGE, Page, page_number, render
+from deskinlet.web.console.pages import bounds, page_from, render
 
 GROUPS_A_PAGE = 20
 
 
 def dead_letters(operations: Operations) -> Response:
-    number, deliveries = page_number(), operations.deliveries
-    groups = deliveries.cause_groups((number - 1) * GROUPS_A_PAGE, number * GROUPS_A_PAGE + 1)
-    page = Page(groups[:GROUPS_A_PAGE], number, more=len(groups) > GROUPS_A_PAGE and number < LAST_PAGE)
+    deliveries = operations.deliveries
+    page = page_from(deliveries.cause_groups(*bounds(GROUPS_A_PAGE)), GROUPS_A_PAGE)
     return render(
         "dead_letters.html",
         now=operations.now(),

@@ -59,12 +59,13 @@ def message(operations: Operations) -> Response:
 
 
 def offered(story: Story) -> tuple[str, ...]:
+    """List the actions for which a mail's page has buttons."""
     state = story.delivery.state
     return ("release",) if state == "suppressed" and story.releasable else ACTIONS.get(state, ())
 
 
 def last_action(story: Story) -> str | None:
-    """What an operator last did to it, unless it has died since."""
+    """Return what an operator last did to a mail, or None if it has become a dead letter since."""
     kinds = (each.kind for each in reversed(story.events))
     last = next((kind for kind in kinds if kind in ("retried", "released", "discarded", "dead")), None)
     return None if last == "dead" else last

@@ -21,7 +21,7 @@ from deskinlet.web.console.charts import chart_of
 PATH_ARGUMENTS = ("key", "part")
 LAST_PAGE = 200
 PROVIDER_SECONDS = 4
-# Named in the URL after a redirect. With no free text there, a link cannot put words in the console's mouth.
+# After a redirect the URL names one of these. It holds no free text, so a crafted link cannot make the console lie.
 NOTICES = {
     "retried": "It was queued again.",
     "released": "Released.",
@@ -51,10 +51,16 @@ def page_number() -> int:
     return min(max(request.args.get("page", 1, type=int), 1), LAST_PAGE)
 
 
-def page_of(items: Sequence[T], size: int) -> Page[T]:
+def bounds(size: int) -> tuple[int, int]:
+    """Return the slice of a list to read for this request. Its one extra item tells whether another page follows."""
+    end = page_number() * size
+    return end - size, end + 1
+
+
+def page_from(read: Sequence[T], size: int) -> Page[T]:
+    """Make a page of the items that were read within its `bounds`."""
     number = page_number()
-    end = number * size
-    return Page(items[end - size : end], number, more=len(items) > end and number < LAST_PAGE)
+    return Page(read[:size], number, more=len(read) > size and number < LAST_PAGE)
 
 
 def path_argument(name: str) -> Any:

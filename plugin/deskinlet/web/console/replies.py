@@ -9,7 +9,7 @@ from deskinlet.operations.outgoing import STATES
 from deskinlet.operations.scope import Operations
 from deskinlet.web.console import guards
 from deskinlet.web.console.messages import download
-from deskinlet.web.console.pages import go, page_number, page_of, path_argument, render
+from deskinlet.web.console.pages import bounds, go, page_from, path_argument, render
 
 REPLIES_A_PAGE = 50
 LONGEST_ADDRESS = 254
@@ -17,7 +17,7 @@ UNFINISHED = "unfinished"  # Offered among the states, since a reply that waits 
 
 
 def replies(operations: Operations) -> Response:
-    """Show the replies that match. An address goes into the URL sealed, as the words of a search do."""
+    """Show the replies that match. An address goes into the URL encrypted, as the words of a search do."""
     given = request.form if request.method == "POST" else request.args
     filters = {name: given[name].strip() for name in ("state", "source") if given.get(name, "").strip()}
     filters |= {"tenant": given["tenant"]} if "tenant" in given else {}
@@ -27,6 +27,7 @@ def replies(operations: Operations) -> Response:
         return go("replies", **asked)
 
     found, mistake, unfinished = [], None, filters.get("state") == UNFINISHED
+    start, end = bounds(REPLIES_A_PAGE)
     try:
         found = operations.outgoing.list(
             state=None if unfinished else filters.get("state"),
@@ -34,7 +35,7 @@ def replies(operations: Operations) -> Response:
             source=filters.get("source"),
             tenant=filters.get("tenant"),
             recipient=address,
-            limit=page_number() * REPLIES_A_PAGE + 1,
+            limit=end,
         )
     except DeskinletError as error:
         mistake = str(error)
@@ -42,7 +43,7 @@ def replies(operations: Operations) -> Response:
         "replies.html",
         400 if mistake else 200,
         mistake=mistake,
-        page=page_of(found, REPLIES_A_PAGE),
+        page=page_from(found[start:], REPLIES_A_PAGE),
         address=address,
         asked=asked,
         states=(*STATES, UNFINISHED),
@@ -67,22 +68,22 @@ def reply_original(operations: Operations) -> Response:
 
 
 def may_be_out(story: ReplyStory) -> bool:
-    """Whether it may have reached somebody to whom a retry would send it."""
+    """Say whether a reply may have reached somebody to whom a retry would send it."""
     return any(each.fate == "handed-over" for each in story.fates)
 
 
 def offered(story: ReplyStory) -> list[str]:
+    """List the actions for which a reply's page has buttons."""
     state = story.reply.state
     if may_be_out(story) and state not in ("unknown", "discarded"):
         return []  # A worker is handing it over just now.
     can_retry = story.reply.size is not None and any(each.fate != "taken" for each in story.fates)
-    return ["retry_reply"] * can_retry + ["discard_reply"] * (
-        state not in ("sent", "discarded") or bool(story.reply.next_attempt_at)
-    )
+    can_discard = state not in ("sent", "discarded") or story.reply.next_attempt_at is not None
+    return ["retry_reply"] * can_retry + ["discard_reply"] * can_discard
 
 
 def last_action(story: ReplyStory) -> str | None:
-    """What an operator last did to it, unless it has gone wrong since."""
+    """Return what an operator last did to a reply, or None if it has gone wrong since."""
     kinds = (each.kind for each in reversed(story.events))
     last = next((kind for kind in kinds if kind in ("retried", "discarded", "failed", "unknown", "bounced")), None)
     return last if last in ("retried", "discarded") else None

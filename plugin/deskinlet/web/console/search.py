@@ -1,4 +1,4 @@
-"""One box that takes whatever the customer or the Agent could tell."""
+"""The search page. Its one box takes words, an address, a Message-ID, a conversation's id or a key."""
 
 from collections.abc import Sequence
 from contextlib import suppress
@@ -14,7 +14,7 @@ from deskinlet.operations.deliveries import STATES
 from deskinlet.operations.scope import Operations
 from deskinlet.operations.timelines import timeline
 from deskinlet.web.console import guards
-from deskinlet.web.console.pages import go, page_number, page_of, render
+from deskinlet.web.console.pages import bounds, go, page_from, render
 
 FILTERS = ("state", "source", "since", "until")
 # Set by links, and kept by the form. The last two name a mail by its key, which keeps addresses out of the URL.
@@ -26,7 +26,7 @@ SUGGESTED_SOURCES = 500
 
 
 def search(operations: Operations) -> Response:
-    """Show the mail that matches. The form is posted, and its words go on sealed, since URLs end up in logs."""
+    """Show the mail that matches. The form is posted, and its words go on encrypted, since URLs are logged."""
     given = request.form if request.method == "POST" else request.args
     asked = {name: given[name].strip() for name in FILTERS if given.get(name, "").strip()}
     asked |= {name: given[name] for name in SCOPES if name in given}
@@ -36,7 +36,8 @@ def search(operations: Operations) -> Response:
         return go("search", **asked)
 
     found: Sequence[Delivery | Reply] = []
-    like, mistake, limit = None, None, page_number() * MAILS_A_PAGE + 1
+    like, mistake = None, None
+    start, limit = bounds(MAILS_A_PAGE)
     try:
         like = _named_by_link(operations, asked)
         found = _find(operations, words, asked, like, limit)
@@ -49,7 +50,7 @@ def search(operations: Operations) -> Response:
         "search.html",
         400 if mistake else 200,
         mistake=mistake,
-        page=page_of(found, MAILS_A_PAGE),
+        page=page_from(found[start:], MAILS_A_PAGE),
         words=words,
         asked=asked,
         like=like,
@@ -61,7 +62,7 @@ def search(operations: Operations) -> Response:
 
 
 def _named_by_link(operations: Operations, asked: dict[str, str]) -> Delivery | Reply | None:
-    """The mail or reply whose sender or conversation is asked for."""
+    """Return the mail or reply whose sender or conversation a link asks for, if any."""
     key = asked.get("sender_of") or asked.get("conversation_of")
     if key and key.startswith(REPLY_KEY) and "sender_of" not in asked:
         return operations.outgoing.get(key)
@@ -93,7 +94,7 @@ def _find_replies(
 def _find(
     operations: Operations, words: str, asked: dict[str, str], like: Delivery | Reply | None, limit: int
 ) -> list[Delivery]:
-    """Find the mail by each reading of the words, since an address looks like a Message-ID, and an id like a word."""
+    """Find the mail that passes the filters and matches the words, if any were typed."""
     state, source, since, until, tenant, cause = map(asked.get, (*FILTERS, "tenant", "cause"))
     listed = partial(
         operations.deliveries.list,
@@ -120,6 +121,7 @@ def _find(
 
 
 def _by_any_reading(operations: Operations, listed: partial[list[Delivery]], words: str) -> list[Delivery]:
+    """Try each reading of the words, since an address looks like a Message-ID, and an id like a word."""
     with suppress(NotFound):
         named = operations.deliveries.get(words)
         is_scoped = any(map(listed.keywords.get, ("cause", "from_address", "conversation")))

@@ -9,24 +9,21 @@ from deskinlet.errors import DeskinletError
 from deskinlet.operations.scope import Operations
 from deskinlet.operations.status import Mailbox
 from deskinlet.transports.reader import ProviderFault
-from deskinlet.web.console.pages import LAST_PAGE, PROVIDER_SECONDS, Page, page_number, render
+from deskinlet.web.console.pages import PROVIDER_SECONDS, bounds, page_from, render
 
 SOURCES_A_PAGE = 50
 LATEST = 10
 
 
 def overview(operations: Operations) -> Response:
-    number, name, check = page_number(), request.args.get("name", "").strip(), request.args.get("check", "")
-    end = number * SOURCES_A_PAGE
-    summary = operations.overview.summary(end - SOURCES_A_PAGE, end + 1, matching=name, check=check)
+    name, check = request.args.get("name", "").strip(), request.args.get("check", "")
+    summary = operations.overview.summary(*bounds(SOURCES_A_PAGE), matching=name, check=check)
     return render(
         "overview.html",
         now=operations.now(),
         summary=summary,
         asked={"name": name or None, "check": check or None},
-        page=Page(
-            summary.sources[:SOURCES_A_PAGE], number, bool(summary.sources[SOURCES_A_PAGE:]) and number < LAST_PAGE
-        ),
+        page=page_from(summary.sources, SOURCES_A_PAGE),
     )
 
 
