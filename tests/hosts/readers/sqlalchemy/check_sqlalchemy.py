@@ -56,12 +56,13 @@ def test_push_and_worker_open_a_ticket(app, gmail, gmail_mailbox):
     assert titles(app) == ["By push"]
 
 
-def test_ledger_write_commits_what_is_pending(app, inlet, gmail_mailbox):
+def test_ledger_write_is_rolled_back_with_what_is_pending(app, inlet, gmail_mailbox):
     with app.app_context():
         db.session.add(Ticket(title="Pending"))
         inlet.mailboxes.pause(SUPPORT)
         db.session.rollback()
-    assert titles(app) == ["Pending"]
+        assert inlet.mailboxes.get(SUPPORT).state == "active"
+    assert titles(app) == []
 
 
 def test_deliver_works_outside_the_app_context(app, inlet):
