@@ -262,6 +262,11 @@ class Correspondence(ExitStack):
         if self.transport.is_polled:
             self.rig.inlet.ledger.mailboxes.request_reconcile()
         self.rig.work(2)
+        if mail.kind == "bounce" and mail.parent in self.late:  # It waits for the copy in Sent, which may come in time.
+            if self._one_in(2):
+                self.late.remove(mail.parent)
+                self._arrive(mail.parent)
+            self.rig.work(minutes=10)
         desk = self.rig.desk
         for comment, placement in list(zip(desk.comments(), desk.placements, strict=True))[self.checked :]:
             self.history.append(f"{comment.subject} is stored in {comment.ticket[:6]} by {placement.basis}")
