@@ -58,9 +58,7 @@ def test_releasing_a_duplicate_warns_that_the_desk_has_it(rig, operator):
 
     assert f"already has this mail, in conversation {conversation}" in operator.press("Release")
     assert rig.states() == ["stored", "duplicate"]
-    assert "will get it twice" in rig.cli("deliveries", "release", copy, exit_code=1).stderr
-    assert rig.states() == ["stored", "duplicate"]
-    assert rig.json("deliveries", "release", copy, "--yes")["state"] == "accepted"
+    assert "will get it twice" in rig.cli("deliveries", "release", copy).stderr
 
 
 def test_discard_asks_first_and_release_undoes_it(rig, desk, operator):

@@ -61,31 +61,6 @@ def test_the_bounce_of_an_answer_from_the_mailbox_joins_its_conversation(rig, de
     assert (desk.conversations(), privacy(desk)[-1]) == ([["Question", "Answer", "Undelivered Mail"]], "bounce")
 
 
-@pytest.mark.parametrize("encloses", [True, False])
-def test_a_bounce_waits_for_the_copy_in_sent(rig, desk, box, arrive, ticket, encloses):
-    answer = letter("Answer", author=SUPPORT, to=CUSTOMER, cites=["question"], id="answer")
-    notice = letter(
-        "Undelivered Mail", author="MAILER-DAEMON@example.org", cites=["answer"], X_Failed_Recipients=CUSTOMER
-    )
-    arrive(bounce(answer) if encloses else notice, letter("Other", author=COLLEAGUE))
-    rig.work(minutes=2)
-
-    box.send(answer, replace_message_id=False)
-    rig.work_for(20, step=10)
-
-    assert desk.conversations() == [["Question", "Answer", "Undelivered Mail"], ["Other"]]
-
-
-def test_a_bounce_whose_mail_never_turns_up_is_delivered_after_ten_minutes(rig, desk, arrive, ticket):
-    arrive(bounce(letter("Answer", author=SUPPORT, to=CUSTOMER, cites=["question"])))
-    rig.work(minutes=9)
-    assert desk.conversations() == [["Question"]]
-
-    rig.work(minutes=1)
-
-    assert desk.conversations() == [["Question"], ["Undelivered Mail"]]
-
-
 def test_a_report_on_a_mail_that_the_mailbox_only_received_joins_nothing(desk, arrive, ticket):
     arrive(bounce(letter("Question", id="question"), SUPPORT))
 

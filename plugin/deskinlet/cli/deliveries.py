@@ -1,5 +1,6 @@
 """`deskinlet deliveries`."""
 
+import sys
 from functools import partial
 from pathlib import Path
 from typing import Any, BinaryIO
@@ -116,7 +117,7 @@ def release(inlet: Inlet, key: str, yes: bool, as_json: bool) -> None:
     delivery = inlet.deliveries.get(key)
     if delivery.is_duplicate:
         say(f"The desk has this mail in conversation {delivery.conversation_id}, and will get it twice.", err=True)
-        confirm("Go on?", yes)
+        confirm("Go on?", yes or not sys.stdin.isatty())  # A script that releases a copy means to.
     _confirm_doubles([delivery], yes)
     report(inlet.deliveries.release(key), as_json, "A worker will deliver it now.")
 

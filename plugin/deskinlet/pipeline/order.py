@@ -4,8 +4,8 @@ A mail waits behind the earlier unsettled mail of its thread, until that one has
 the host took some other mail. By then the host is plainly up, and the fault lies with the failing mail.
 
 Its thread is the mail at its desk that it cites or reports on. If it cites a mail that we do not have, any earlier
-mail that its mailbox has yet to hand over may be that one. A server may bounce an Agent's answer before her mail
-program has filed it in Sent, so a report also waits for that copy, for ten minutes at most.
+mail that its mailbox has yet to hand over may be that one. By IMAP, a server may bounce an Agent's answer before her
+mail program has filed it in Sent, so a report also waits for that copy, for ten minutes at most.
 """
 
 from datetime import datetime, timedelta
@@ -61,7 +61,7 @@ class Order:
 
     def _copy_may_come(self, claim: Claim) -> bool:
         age = self._now() - min(claim.row.received_at, claim.row.recorded_at)
-        return claim.source.is_mailbox and timedelta() <= age < WAIT_FOR_SENT_COPY
+        return claim.source.kind == "imap" and timedelta() <= age < WAIT_FOR_SENT_COPY
 
     def _parent_may_come(self, claim: Claim) -> bool:
         return claim.source.is_mailbox and self._mailboxes.has_unread_before(
