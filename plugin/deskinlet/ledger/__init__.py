@@ -14,6 +14,7 @@ from deskinlet.ledger.desks import Desks
 from deskinlet.ledger.duties import Duties
 from deskinlet.ledger.erasures import Erasures
 from deskinlet.ledger.health import HealthRows
+from deskinlet.ledger.host_failures import HostFailureRows
 from deskinlet.ledger.intake import Intake
 from deskinlet.ledger.listening import ListeningRows
 from deskinlet.ledger.mailboxes import MailboxRows
@@ -76,6 +77,7 @@ class Ledger:
         self.causes = Causes(sql)
         self.repairs = Repairs(sql, clock, transitions)
         self.health = HealthRows(sql)
+        self.host_failures = HostFailureRows(sql)
 
     @property
     def bridge(self) -> Bridge:

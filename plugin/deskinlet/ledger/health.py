@@ -10,11 +10,10 @@ from peewee import SQL, Case, fn
 
 from deskinlet.clock import EPOCH
 from deskinlet.ledger.reply_tables import ReplyRow
-from deskinlet.ledger.sources import LONGEST_HOLD, of_tenant, tenant_of
+from deskinlet.ledger.sources import of_tenant, tenant_of
 from deskinlet.ledger.sql import Sql
 from deskinlet.ledger.states import WORK
 from deskinlet.ledger.tables import (
-    MILLISECOND,
     RETRY_PRIORITY,
     AlertRow,
     BranchRow,
@@ -33,10 +32,7 @@ Selection = Any
 """A query for the ids of sources. An index finds them without a look at the others."""
 
 _OF_MAIL = WorkRow.kind.in_(list(WORK.values()))
-_FAILING = (WorkRow.kind == "deliver") & WorkRow.failed_at.is_null(False)
-_UNTRIED = (WorkRow.kind == "deliver") & WorkRow.failed_at.is_null()
-# A mail that the host puts off holds up its whole source, but only for so long.
-_HOLDING = _FAILING & (WorkRow.held_since > WorkRow.failed_at - LONGEST_HOLD // MILLISECOND)
+FAILING = (WorkRow.kind == "deliver") & WorkRow.failed_at.is_null(False)
 _DEAD = DeliveryRow.state == "dead"
 _IDLE = MailboxRow.select(MailboxRow.source_id).where(MailboxRow.state.in_(("paused", "disconnected")))
 # A backfill may wait days for its quota, and a mailbox that is not active is not meant to be fetched.
@@ -58,29 +54,6 @@ class Pile(NamedTuple):
     replies: int = 0
     since: datetime | None = None
     next_due_at: datetime | None = None
-
-
-@dataclass(frozen=True, kw_only=True)
-class HostFailure:
-    """The mail that waits because of one error of the host's. The error may quote mail, so it is never logged."""
-
-    error: str
-    key: str
-    """The key of the first mail on which the host raised it."""
-    mails: int
-    """How many mails wait because of it, including those that wait untried behind a TryLater."""
-    sources: int
-
-
-@dataclass(frozen=True, kw_only=True)
-class HostFailures:
-    """All the mail that waits because the host fails."""
-
-    commonest: tuple[HostFailure, ...] = ()
-    more: bool = False
-    mails: int = 0
-    since: datetime | None = None
-    next_try_at: datetime | None = None
 
 
 def paused(reason: str) -> Selection:
@@ -136,12 +109,12 @@ def waiting() -> Selection:
 
 
 def waiting_for_the_host(since: datetime) -> Selection:
-    return waiting().where(_FAILING, WorkRow.queued_at <= since)
+    return waiting().where(FAILING, WorkRow.queued_at <= since)
 
 
 def waiting_otherwise(since: datetime) -> Selection:
     for_the_host = WorkRow.source_id.in_(waiting_for_the_host(since))
-    return waiting().where(~_FAILING, WorkRow.queued_at <= since, _EXPECTED, ~for_the_host)
+    return waiting().where(~FAILING, WorkRow.queued_at <= since, _EXPECTED, ~for_the_host)
 
 
 def burst(name: str, count: int, hours: Sequence[datetime]) -> Selection:
@@ -161,25 +134,6 @@ def _mailboxes(state: str, *conditions: object) -> Selection:
 
 def _of_kind(kinds: Collection[str]) -> object:
     return fn.EXISTS(SourceRow.select(SQL("1")).where(SourceRow.id == MailboxRow.source_id, SourceRow.kind.in_(kinds)))
-
-
-def _failing_by_cause_and_source() -> Any:
-    return (
-        WorkRow.select(
-            fn.MIN(WorkRow.subject_id),
-            DeliveryRow.cause,
-            WorkRow.source_id,
-            fn.COUNT(SQL("*")),
-            fn.MAX(Case(None, [(_HOLDING, 1)], 0)),
-            fn.MIN(fn.COALESCE(WorkRow.failing_since, WorkRow.held_since, WorkRow.failed_at)),
-            fn.MIN(WorkRow.due_at),
-            fn.MAX(Case(None, [(SourceRow.lease.is_null(), SourceRow.free_at)], 0)),
-        )
-        .join(DeliveryRow, on=DeliveryRow.id == WorkRow.subject_id)
-        .join(SourceRow, on=SourceRow.id == WorkRow.source_id)
-        .where(_FAILING)
-        .group_by(DeliveryRow.cause, WorkRow.source_id)
-    )
 
 
 class HealthRows:
@@ -259,35 +213,6 @@ class HealthRows:
             moments = (None if each is None else to_moment(each) for each in (*times, first_died_at))
             backlogs[id] = Backlog(mails, died, *moments)
         return backlogs
-
-    def host_failures(self, tenant: str | None, limit: int, source_id: int | None = None) -> HostFailures:
-        """Count the mail that waits for a failing host, and name the `limit` commonest errors."""
-        whose = of_tenant(WorkRow.source_id, tenant) if source_id is None else WorkRow.source_id == source_id
-        rows = self._sql.tuples(_failing_by_cause_and_source().where(whose))
-        if not rows:
-            return HostFailures()
-        untried = WorkRow.select(WorkRow.source_id, fn.COUNT(SQL("*"))).where(_UNTRIED, whose)
-        behind = dict(self._sql.tuples(untried.group_by(WorkRow.source_id)))
-        mails: Counter[str] = Counter()
-        firsts: dict[str, list[int]] = defaultdict(list)
-        for first, cause, source, count, is_holding, *_ in sorted(rows):
-            mails[cause] += count + (behind.pop(source, 0) if is_holding else 0)
-            firsts[cause].append(first)
-        commonest = (self._host_failure(firsts[cause], count) for cause, count in mails.most_common(limit))
-        return HostFailures(
-            commonest=tuple(filter(None, commonest)),
-            more=len(mails) > limit,
-            mails=mails.total(),
-            since=to_moment(min(since for *_, since, _, _ in rows)),
-            next_try_at=to_moment(min(max(due_at, held_until) for *_, due_at, held_until in rows)),
-        )
-
-    def _host_failure(self, firsts: Sequence[int], mails: int) -> HostFailure | None:
-        """Describe an error by its first mail at each source. Returns None if that has been stored meanwhile."""
-        row = self._sql.get(DeliveryRow, id=firsts[0])
-        if row and row.error and (source := self._sql.get(SourceRow, id=row.source_id)):
-            return HostFailure(error=row.error, key=source.key(row.provider_id), mails=mails, sources=len(firsts))
-        return None
 
     def expects_mail(self) -> bool:
         branches = BranchRow.select(BranchRow.source_id).where(BranchRow.token_hash.is_null(False))

@@ -9,7 +9,7 @@ from itertools import chain
 from deskinlet.errors import NotFound
 from deskinlet.jobs.checks import FOR_PAGES, Checks, FailedCheck
 from deskinlet.ledger import Ledger, health
-from deskinlet.ledger.health import HostFailures
+from deskinlet.ledger.host_failures import HostFailures
 from deskinlet.ledger.tables import SourceRow
 from deskinlet.ledger.tallies import HOURS_A_DAY, INSTALLATION, OUTCOMES
 from deskinlet.operations.status import SourceStatus, host_failures, statuses

@@ -10,7 +10,7 @@ from peewee import chunked
 from deskinlet.jobs.checks import BATCH, Problem
 from deskinlet.jobs.health import Health
 from deskinlet.ledger import Ledger
-from deskinlet.ledger.health import HostFailure, HostFailures
+from deskinlet.ledger.host_failures import HostFailure, HostFailures
 from deskinlet.ledger.tables import MailboxRow, SourceRow
 from deskinlet.ledger.tallies import INSTALLATION
 from deskinlet.mailboxes.idle import why_idle
@@ -122,7 +122,7 @@ def read_status(ledger: Ledger, health: Health, tenant: str | None) -> Status:
 
 
 def host_failures(ledger: Ledger, tenant: str | None, source_id: int | None = None) -> HostFailures:
-    return ledger.health.host_failures(tenant, HOST_FAILURES, source_id)
+    return ledger.host_failures.summed_up(tenant, HOST_FAILURES, source_id)
 
 
 def statuses(ledger: Ledger, ids: Sequence[int], totals: dict[int, dict[str, int]]) -> dict[int, SourceStatus]:
