@@ -12,6 +12,7 @@ from deskinlet.clock import EPOCH
 from deskinlet.ledger.reply_tables import ReplyRow
 from deskinlet.ledger.sources import of_tenant, tenant_of
 from deskinlet.ledger.sql import Sql
+from deskinlet.ledger.statements import list_slot
 from deskinlet.ledger.states import WORK
 from deskinlet.ledger.tables import (
     RETRY_PRIORITY,
@@ -37,6 +38,30 @@ _DEAD = DeliveryRow.state == "dead"
 _IDLE = MailboxRow.select(MailboxRow.source_id).where(MailboxRow.state.in_(("paused", "disconnected")))
 # A backfill may wait days for its quota, and a mailbox that is not active is not meant to be fetched.
 _EXPECTED = (WorkRow.priority <= RETRY_PRIORITY) & ((WorkRow.kind != "fetch") | WorkRow.source_id.not_in(_IDLE))
+
+_COUNT = fn.COUNT(SQL("*"))
+_EARLIEST_EXPECTED = [fn.MIN(Case(None, [(_EXPECTED, column)])) for column in (WorkRow.queued_at, WorkRow.due_at)]
+WAITING_MAIL = (
+    WorkRow.select(WorkRow.source_id, _COUNT, *_EARLIEST_EXPECTED)
+    .where(_OF_MAIL, WorkRow.source_id.in_(list_slot("ids")))
+    .group_by(WorkRow.source_id)
+)
+DEAD_MAIL = (
+    DeliveryRow.select(DeliveryRow.source_id, _COUNT, fn.MIN(DeliveryRow.settled_at))
+    .where(_DEAD)
+    .group_by(DeliveryRow.source_id)
+)
+REPLIES_BY_STATE = (
+    ReplyRow.select(ReplyRow.source_id, ReplyRow.state, _COUNT, fn.MIN(ReplyRow.settled_at))
+    .where(ReplyRow.state.in_(["failed", "unknown"]), ReplyRow.source_id.in_(list_slot("ids")))
+    .group_by(ReplyRow.source_id, ReplyRow.state)
+)
+REPLIES_BY_WORK = (
+    WorkRow.select(WorkRow.source_id, WorkRow.kind, _COUNT, fn.MIN(WorkRow.queued_at), fn.MIN(WorkRow.due_at))
+    .where(WorkRow.kind.in_(["send", "tell"]), WorkRow.source_id.in_(list_slot("ids")))
+    .group_by(WorkRow.source_id, WorkRow.kind)
+)
+ALERTS = AlertRow.select(AlertRow.code, AlertRow.source_id)
 
 
 @dataclass(frozen=True)
@@ -147,7 +172,7 @@ class HealthRows:
         return sorted(self._sql.column(selection, **slots))
 
     def sources(self, ids: Collection[int]) -> dict[int, SourceRow]:
-        return {row.id: row for row in self._sql.rows(SourceRow.select().where(SourceRow.id.in_(ids)))}
+        return {row.id: row for row in self._sql.with_ids(SourceRow, ids)}
 
     def mailboxes(self, ids: Collection[int]) -> dict[int, MailboxRow]:
         return {row.source_id: row for row in self._sql.rows(MailboxRow.select().where(MailboxRow.source_id.in_(ids)))}
@@ -158,19 +183,9 @@ class HealthRows:
 
     def piles(self, ids: Collection[int]) -> dict[int, dict[str, Pile]]:
         """Each source's replies that are `failed` or `unknown`, and those with work to `send` or to `tell`."""
-        count = fn.COUNT(SQL("*"))
-        by_state = ReplyRow.select(ReplyRow.source_id, ReplyRow.state, count, fn.MIN(ReplyRow.settled_at))
-        by_state = by_state.where(ReplyRow.state.in_(["failed", "unknown"]), ReplyRow.source_id.in_(ids))
-        by_work = WorkRow.select(
-            WorkRow.source_id, WorkRow.kind, count, fn.MIN(WorkRow.queued_at), fn.MIN(WorkRow.due_at)
-        )
-        by_work = by_work.where(WorkRow.kind.in_(["send", "tell"]), WorkRow.source_id.in_(ids))
         piles: dict[int, dict[str, Pile]] = defaultdict(lambda: defaultdict(Pile))
-        for query in (
-            by_state.group_by(ReplyRow.source_id, ReplyRow.state),
-            by_work.group_by(WorkRow.source_id, WorkRow.kind),
-        ):
-            for source_id, name, replies, *times in self._sql.tuples(query):
+        for query in (REPLIES_BY_STATE, REPLIES_BY_WORK):
+            for source_id, name, replies, *times in self._sql.tuples(query, ids=ids):
                 piles[source_id][name] = Pile(replies, *map(to_moment, times))
         return piles
 
@@ -200,12 +215,8 @@ class HealthRows:
         return Counter(dict(self._sql.tuples(query.group_by(MailboxRow.state))))
 
     def backlogs(self, ids: Collection[int]) -> dict[int, Backlog]:
-        count = fn.COUNT(SQL("*"))
-        since, due_at = (fn.MIN(Case(None, [(_EXPECTED, column)])) for column in (WorkRow.queued_at, WorkRow.due_at))
-        work = WorkRow.select(WorkRow.source_id, count, since, due_at).where(_OF_MAIL, WorkRow.source_id.in_(ids))
-        waiting = {id: rest for id, *rest in self._sql.tuples(work.group_by(WorkRow.source_id))}
-        dead_letters = DeliveryRow.select(DeliveryRow.source_id, count, fn.MIN(DeliveryRow.settled_at)).where(_DEAD)
-        dead = {id: rest for id, *rest in self._sql.tuples(dead_letters.group_by(DeliveryRow.source_id))}
+        waiting = {id: rest for id, *rest in self._sql.tuples(WAITING_MAIL, ids=ids)}
+        dead = {id: rest for id, *rest in self._sql.tuples(DEAD_MAIL)}
         backlogs = {}
         for id in ids:
             mails, *times = waiting.get(id, (0, None, None))
@@ -222,8 +233,7 @@ class HealthRows:
         )
 
     def alerts(self, codes: Collection[str] = ()) -> set[tuple[str, int]]:
-        query = AlertRow.select(AlertRow.code, AlertRow.source_id)
-        return set(self._sql.tuples(query.where(AlertRow.code.in_(codes)) if codes else query))
+        return set(self._sql.tuples(ALERTS.where(AlertRow.code.in_(codes)) if codes else ALERTS))
 
     def set_alert(self, code: str, source_id: int, *, active: bool) -> bool:
         """Raise or clear an alert, and say whether it was this process that made the change."""

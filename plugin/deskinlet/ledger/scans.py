@@ -18,6 +18,10 @@ ScanKind = Literal["audit", "backfill", "rebaseline"]
 STAGES = ScanRow.STAGES
 
 OPEN = ScanRow.select().where(ScanRow.source_id == slot("id"), ScanRow.stage.in_(STAGES[:-1])).order_by(ScanRow.id)
+_COUNT = DeliveryRow.select(fn.COUNT(DeliveryRow.id)).where(DeliveryRow.scan_id == slot("id"))
+_BESIDE_THE_POINT = (states.BEFORE_START, states.NOT_FOUND, *states.NOT_MAIL)
+COUNT_UNTRIED = _COUNT.where(DeliveryRow.state == "listed", DeliveryRow.error.is_null())
+COUNT_FOUND = _COUNT.where(DeliveryRow.reason.is_null() | DeliveryRow.reason.not_in(_BESIDE_THE_POINT))
 
 
 class ScanRows:
@@ -80,15 +84,14 @@ class ScanRows:
 
     def untried(self, scan: ScanRow) -> int:
         """How many of the scan's ids still wait for their first fetch."""
-        return self._count(scan, DeliveryRow.state == "listed", DeliveryRow.error.is_null())
+        return int(self._sql.column(COUNT_UNTRIED, id=scan.id)[0])
 
     def found(self, scan: ScanRow) -> int:
         """Count the mails that a scan found and the ledger lacked.
 
         A provider's search also lists drafts and mail from before the start, which do not count.
         """
-        beside_the_point = (states.BEFORE_START, states.NOT_FOUND, *states.NOT_MAIL)
-        return self._count(scan, DeliveryRow.reason.is_null() | DeliveryRow.reason.not_in(beside_the_point))
+        return int(self._sql.column(COUNT_FOUND, id=scan.id)[0])
 
     def holds_set_aside(self, source_id: int, since: datetime) -> bool:
         """Whether any mail of this period is, or may yet be, suppressed for where it lay or how it was marked."""
@@ -99,7 +102,3 @@ class ScanRows:
             reduce(or_, map(DeliveryRow.flags.contains, ("junk", "trash", "draft"))),
         )
         return bool(self._sql.column(query.limit(1)))
-
-    def _count(self, scan: ScanRow, *conditions: object) -> int:
-        query = DeliveryRow.select(fn.COUNT(DeliveryRow.id)).where(DeliveryRow.scan_id == scan.id, *conditions)
-        return int(self._sql.column(query)[0])

@@ -12,7 +12,7 @@ from peewee import SQL, Value, fn
 from deskinlet.clock import EPOCH, SKEW, Clock
 from deskinlet.errors import DeskinletError, Fault
 from deskinlet.ledger.sql import Guard, Sql
-from deskinlet.ledger.statements import slot
+from deskinlet.ledger.statements import list_slot, slot
 from deskinlet.ledger.tables import DeletedTenantRow, SourceRow
 from deskinlet.text import short_hash, storable
 from deskinlet_hostapi import SourceKind
@@ -27,6 +27,12 @@ def is_free() -> Any:
     return ~SourceRow.deleting & ((SourceRow.free_at <= slot("now")) | (SourceRow.free_at > slot("too_late")))
 
 
+_NAMED_IN_ANY_TENANT = SourceRow.kind.in_(UNPROVEN) & (
+    (fn.LOWER(SourceRow.name) == slot("lower")) | (SourceRow.name == slot("name"))
+)
+NAMED = SourceRow.select().where(
+    SourceRow.namespace.in_(list_slot("namespaces")) | (SourceRow.renamed_to == slot("lower")) | _NAMED_IN_ANY_TENANT
+)
 TAKE_LEASE = SourceRow.update(lease=slot("lease"), free_at=slot("until"), served_at=slot("now")).where(
     SourceRow.id == slot("id"), is_free()
 )
@@ -95,12 +101,9 @@ class SourceRows:
 
     def named(self, name: str, tenant: str | None = None) -> list[SourceRow]:
         """Every source with this name, in any letter case. An import may share a mailbox's name."""
-        namespaces, lower = [_namespace(kind, name) for kind in get_args(SourceKind)], storable(name).lower()
-        in_any_tenant = SourceRow.kind.in_(UNPROVEN) & (
-            (fn.LOWER(SourceRow.name) == lower) | (SourceRow.name == storable(name))
-        )
-        named = SourceRow.namespace.in_(namespaces) | (SourceRow.renamed_to == lower) | in_any_tenant
-        return self._sql.rows(SourceRow.select().where(named, of_tenant(SourceRow.id, tenant)))
+        query = NAMED if tenant is None else NAMED.where(of_tenant(SourceRow.id, tenant))
+        namespaces = [_namespace(kind, name) for kind in get_args(SourceKind)]
+        return self._sql.rows(query, namespaces=namespaces, name=storable(name), lower=storable(name).lower())
 
     def get(self, source_id: int) -> SourceRow:
         if source := self._sql.get(SourceRow, id=source_id):

@@ -10,8 +10,8 @@ from peewee import fn
 from deskinlet.clock import EPOCH, Clock
 from deskinlet.ledger.sources import of_tenant
 from deskinlet.ledger.sql import Sql
-from deskinlet.ledger.statements import slot
-from deskinlet.ledger.tables import SourceRow, TallyRow, to_moment
+from deskinlet.ledger.statements import list_slot, slot
+from deskinlet.ledger.tables import SourceRow, TallyRow, to_moment, to_stored
 
 INSTALLATION = 0
 # The sums over all sources are written once an hour is over, since workers would queue for a row that all added to.
@@ -28,6 +28,15 @@ _INSERT: Any = TallyRow.insert(hour=slot("hour"), source_id=slot("source_id"), n
 _INCREASE = {TallyRow.count: TallyRow.count + slot("count")}
 ADD = _INSERT.on_conflict(conflict_target=_KEY, update=_INCREASE)
 ADD_ON_MYSQL = _INSERT.on_conflict(update=_INCREASE)
+BEING_DELETED = SourceRow.select(SourceRow.id).where(SourceRow.deleting).limit(1)
+LAST_SUMMED = TallyRow.select(fn.MAX(TallyRow.hour)).where(TallyRow.name == SUMMED, TallyRow.hour < slot("before"))
+_SUMS = (
+    TallyRow.select(TallyRow.hour, TallyRow.name, fn.SUM(TallyRow.count))
+    .where(TallyRow.hour.in_(list_slot("hours")))
+    .group_by(TallyRow.hour, TallyRow.name)
+)
+WRITTEN_SUMS = _SUMS.where(TallyRow.source_id == EVERY_SOURCE)
+SUMS_OF_SOURCES = _SUMS.where(TallyRow.source_id > INSTALLATION)
 
 
 class Burst(NamedTuple):
@@ -74,19 +83,19 @@ class Tallies:
     def outcomes(self, hours: Collection[datetime], tenant: str | None) -> Counter[tuple[datetime, str]]:
         """Count each outcome by the hour, for all of a tenant's sources together."""
         if tenant is not None:
-            return self._sums(hours, of_tenant(TallyRow.source_id, tenant))
+            return self._sums(hours, _SUMS.where(of_tenant(TallyRow.source_id, tenant)))
         summed = self._summed_through()
-        past = self._sums([hour for hour in hours if hour <= summed], TallyRow.source_id == EVERY_SOURCE)
-        return past + self._sums([hour for hour in hours if hour > summed], TallyRow.source_id > INSTALLATION)
+        past = self._sums([hour for hour in hours if hour <= summed], WRITTEN_SUMS)
+        return past + self._sums([hour for hour in hours if hour > summed], SUMS_OF_SOURCES)
 
     def sum_up(self) -> None:
         """Write the sums of the hours that are over. After a tenant's deletion they are written anew, without it."""
-        if self._sql.column(SourceRow.select(SourceRow.id).where(SourceRow.deleting).limit(1)):
+        if self._sql.column(BEING_DELETED):
             self._sql.run(TallyRow.delete().where(TallyRow.source_id == EVERY_SOURCE))
             return
         summed, over = self._summed_through(), self._clock.now() - HOUR - LATE_COMMITS
         hours = [hour for hour in self.last_hours(KEPT_BY_THE_HOUR // HOUR) if summed < hour <= over]
-        if sums := hours and self._sums(hours, TallyRow.source_id > INSTALLATION):
+        if sums := hours and self._sums(hours, SUMS_OF_SOURCES):
             for (hour, name), count in [*sums.items(), ((hours[-1], SUMMED), 1)]:
                 self._sql.insert_if_absent(TallyRow, hour=hour, source_id=EVERY_SOURCE, name=name, count=count)
 
@@ -105,12 +114,10 @@ class Tallies:
         return self._clock.now().replace(minute=0, second=0, microsecond=0)
 
     def _summed_through(self) -> datetime:
-        marks = (TallyRow.name == SUMMED, TallyRow.hour < self.this_hour())
-        return to_moment(self._sql.column(TallyRow.select(fn.MAX(TallyRow.hour)).where(*marks))[0] or 0)
+        return to_moment(self._sql.column(LAST_SUMMED, before=self.this_hour())[0] or 0)
 
-    def _sums(self, hours: Collection[datetime], whose: object) -> Counter[tuple[datetime, str]]:
-        query = TallyRow.select(TallyRow.hour, TallyRow.name, fn.SUM(TallyRow.count)).where(TallyRow.hour.in_(hours))
-        sums = self._sql.tuples(query.where(whose).group_by(TallyRow.hour, TallyRow.name))
+    def _sums(self, hours: Collection[datetime], query: Any) -> Counter[tuple[datetime, str]]:
+        sums = self._sql.tuples(query, hours=list(map(to_stored, hours)))
         return Counter({(to_moment(hour), name): int(count) for hour, name, count in sums if name in OUTCOMES})
 
     def _add(self, hour: datetime, source_id: int, name: str, count: int) -> None:
