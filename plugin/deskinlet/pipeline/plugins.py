@@ -13,13 +13,19 @@ from deskinlet_hostapi import hookspecs
 HOOKS = tuple(name for name, value in vars(hookspecs).items() if inspect.isfunction(value))
 
 
+class _Manager(pluggy.PluginManager):
+    def parse_hookimpl_opts(self, plugin: object, name: str) -> pluggy.HookimplOpts | None:
+        """Pass over Python's special names. They are most of a plugin's attributes, and each is slow to inspect."""
+        return None if name.startswith("__") else super().parse_hookimpl_opts(plugin, name)
+
+
 def installed_plugins() -> list[object]:
     return [point.load() for point in entry_points(group="deskinlet")]
 
 
 def register(plugins: Iterable[object]) -> pluggy.PluginManager:
     """Check and register the plugins. Each is a module, a module's name, or any object with hooks."""
-    manager = pluggy.PluginManager("deskinlet")
+    manager = _Manager("deskinlet")
     manager.add_hookspecs(hookspecs)
     for position, given in enumerate(plugins, 1):
         plugin = _import(given) if isinstance(given, str) else given

@@ -1,11 +1,14 @@
 """Calls to Gmail that may be repeated, through Google's client: each within its budget, and with a token."""
 
+import json
 import os
+from functools import cache
 from inspect import signature
 from typing import Any
 
 import httplib2
-from googleapiclient.discovery import build
+from googleapiclient.discovery import build_from_document
+from googleapiclient.discovery_cache import get_static_doc
 from googleapiclient.errors import HttpError
 
 from deskinlet.clock import Clock
@@ -18,6 +21,12 @@ from deskinlet.transports.reader import Account, Right, Unavailable
 ANY_RATIO = {"decode_limit_ratio": 0} if "decode_limit_ratio" in signature(httplib2.Http).parameters else {}
 
 
+@cache
+def _api_description() -> Any:
+    """Read the description of Gmail that Google's client ships. Its `build` would parse that for every client."""
+    return json.loads(get_static_doc("gmail", "v1"))
+
+
 class Client:
     """Google's client on one connection. httplib2 is safe neither between threads nor across a fork."""
 
@@ -26,7 +35,7 @@ class Client:
         self.http = httplib2.Http(timeout=settings.gmail_timeout_seconds, **ANY_RATIO)  # By default it waits for ever.
         self.http.follow_redirects = False
         endpoint = {"api_endpoint": settings.gmail_api_url.rstrip("/") + "/"}
-        self.users = build("gmail", "v1", http=self.http, client_options=endpoint, cache_discovery=False).users()
+        self.users = build_from_document(_api_description(), http=self.http, client_options=endpoint).users()
         self.history = self.users.history()
         self.messages = self.users.messages()
 
