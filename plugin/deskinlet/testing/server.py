@@ -98,6 +98,9 @@ class Server(socketserver.ThreadingTCPServer):
             connection = self._tls.wrap_socket(connection, server_side=True, do_handshake_on_connect=False)
         return connection, address
 
+    def verify_request(self, request: Any, client_address: Any) -> bool:
+        return not self._stopping
+
     def process_request(self, request: Any, client_address: Any) -> None:
         self._open.add(request)
         super().process_request(request, client_address)
@@ -140,9 +143,9 @@ class Connection(BaseHTTPRequestHandler):
     do_GET = do_POST = do_PUT = do_PATCH = do_DELETE = exchange
 
     def _send(self, reply: Reply) -> None:
+        """Send the head and the body in one write, so that the client is woken once."""
         headers, content = reply.encode()
-        self.send_response(reply.status)
-        for name, value in headers.items():
-            self.send_header(name, value)
-        self.end_headers()
-        self.wfile.write(content[: len(content) // 2] if reply.breakage == "cut-short" else content)
+        phrase = self.responses.get(reply.status, ("",))[0]
+        fields = "".join(f"{name}: {value}\r\n" for name, value in {"Date": self.date_time_string(), **headers}.items())
+        head = f"{self.protocol_version} {reply.status} {phrase}\r\n{fields}\r\n".encode("latin-1")
+        self.wfile.write(head + (content[: len(content) // 2] if reply.breakage == "cut-short" else content))

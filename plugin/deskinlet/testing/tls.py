@@ -42,4 +42,5 @@ def server_context(ca_file: Path) -> ssl.SSLContext:
     chain.write_bytes(key.private_bytes(Encoding.PEM, PrivateFormat.PKCS8, NoEncryption()) + certificate)
     context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
     context.load_cert_chain(chain)
+    context.num_tickets = 0  # No client resumes a session, and tickets are slow to make.
     return context
