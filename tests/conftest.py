@@ -20,11 +20,18 @@ def pytest_configure(config):
     os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
     # No test trusts a public authority, and PyMySQL would load the system's whole list for each connection.
     os.environ["SSL_CERT_FILE"] = os.devnull
+    # Loopback needs no proxy, and requests would search the whole environment for one at each call.
+    os.environ["no_proxy"] = "127.0.0.1"
+
+
+def pytest_collectstart():
+    gc.disable()  # Nearly all that is imported and collected lives to the end.
 
 
 def pytest_collection_finish():
     gc.freeze()  # Or each collection would walk every module and test again.
     gc.set_threshold(20_000)  # Most of what a test builds lives until its end, so collecting sooner frees little.
+    gc.enable()
 
 
 @pytest.hookimpl(wrapper=True)
@@ -53,7 +60,8 @@ def running(server):
 
 @pytest.fixture(scope="session")
 def postgresql():
-    yield from running(servers.PostgreSql())
+    # Tests take turns on one database, where statistics gathered during one would change the next one's plans.
+    yield from running(servers.PostgreSql(autovacuum=False))
 
 
 @pytest.fixture(scope="session")

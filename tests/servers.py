@@ -137,6 +137,9 @@ class SqlServer(Server):
     def database(self, template=None):
         """Give the URL of a new database, and drop it afterwards."""
         yield (url := self.new_database(template))
+        self.drop(url)
+
+    def drop(self, url):
         self.cut_connections()
         self.administer(f"DROP DATABASE {url.rpartition('/')[2]}")
 
@@ -145,6 +148,10 @@ class PostgreSql(SqlServer):
     first_database = "postgres"
     stop_signal = signal.SIGINT  # Does not wait for clients.
 
+    def __init__(self, durable=False, autovacuum=True):
+        super().__init__(durable)
+        self.autovacuum = autovacuum
+
     def url(self, name):
         return f"postgresql://postgres@127.0.0.1:{self.port}/{name}"
 
@@ -152,7 +159,7 @@ class PostgreSql(SqlServer):
         self._run(program("initdb"), "-Ddata", "-Upostgres", "-Atrust", "-EUTF8", "--no-locale", "--no-sync")
 
     def command(self):
-        options = ["-k", "", "-h127.0.0.1", f"-p{self.port}", "-N200"]
+        options = ["-k", "", "-h127.0.0.1", f"-p{self.port}", "-N200", f"--autovacuum={self.autovacuum}"]
         return [program("postgres"), "-Ddata", *options, *([] if self.durable else ["-F"])]
 
     def cut_connections(self):
@@ -160,6 +167,23 @@ class PostgreSql(SqlServer):
 
     def _copy(self, template, name):
         self.administer(f"CREATE DATABASE {name} TEMPLATE {template} STRATEGY file_copy")
+
+    def has_other_clients(self, database):
+        others = "SELECT 1 FROM pg_stat_activity WHERE datname = current_database() AND pid <> pg_backend_pid()"
+        return bool(database.execute_sql(others).fetchall())
+
+    def schema_mark(self, database):
+        """A value that changes when anything in the database is created, altered or dropped."""
+        return database.execute_sql(
+            "SELECT (SELECT COUNT(*) FROM pg_depend), SUM(hashtext(relname || attname || pg_attribute.xmin)) "
+            "FROM pg_class JOIN pg_attribute ON attrelid = oid WHERE relnamespace = 'public'::regnamespace"
+        ).fetchone()
+
+    def empty(self, database):
+        """Truncate the tables that were ever written to."""
+        tables = "SELECT relname FROM pg_class WHERE relkind = 'r' AND relnamespace = 'public'::regnamespace"
+        written = database.execute_sql(f"{tables} AND pg_relation_size(oid) > 0")
+        database.execute_sql(f"TRUNCATE {', '.join(name for (name,) in written)} RESTART IDENTITY CASCADE")
 
 
 class PgBouncer(Server):
@@ -222,3 +246,19 @@ class MariaDb(SqlServer):
             for (table,) in copy.execute_sql(f"SHOW TABLES FROM {template}").fetchall():
                 copy.execute_sql(copy.execute_sql(f"SHOW CREATE TABLE {template}.{table}").fetchone()[1])
                 copy.execute_sql(f"INSERT INTO {table} SELECT * FROM {template}.{table}")
+
+    def has_other_clients(self, database):
+        others = "SELECT 1 FROM information_schema.processlist WHERE db = DATABASE() AND id <> CONNECTION_ID()"
+        return bool(database.execute_sql(others).fetchall())
+
+    def schema_mark(self, database):
+        """A value that changes when anything on the server is created, altered, dropped or analysed."""
+        counters = "SHOW GLOBAL STATUS WHERE variable_name RLIKE '^Com_(create|alter|rename|drop|analyze)'"
+        return database.execute_sql(counters).fetchall()
+
+    def empty(self, database):
+        """Truncate the tables that hold rows or have given out an id."""
+        tables = "SELECT table_name, auto_increment > 1 FROM information_schema.tables WHERE table_schema = DATABASE()"
+        for table, gave_ids in database.execute_sql(tables).fetchall():
+            if gave_ids or database.execute_sql(f"SELECT 1 FROM {table} LIMIT 1").fetchall():
+                database.execute_sql(f"TRUNCATE {table}")

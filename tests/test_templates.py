@@ -2,6 +2,7 @@
 
 from contextlib import closing
 
+import pytest
 from playhouse import db_url
 
 from tests.ledger.versions import assert_schema_is_a_new_ledgers
@@ -34,3 +35,26 @@ def test_what_a_test_writes_is_not_in_the_next_copy(rig, database, templates, re
     else:
         with templates.copy_on(request.getfixturevalue(database)) as url:
             assert rows(url) == fresh
+
+
+@pytest.mark.parametrize("database", ["postgresql", "mariadb"])
+@pytest.mark.parametrize(
+    ("change", "may_be_used_again"),
+    [
+        ("UPDATE deskinlet_schema SET version = 0", True),
+        ("INSERT INTO deskinlet_event (delivery_id, at, kind) VALUES (1, 1, 'left behind')", True),
+        ("CREATE INDEX extra ON comment (position)", False),
+        ("ALTER TABLE comment RENAME COLUMN subject TO title", False),
+    ],
+)
+def test_a_copy_is_used_again_only_if_it_is_as_new(database, templates, request, change, may_be_used_again):
+    server = request.getfixturevalue(database)
+    with templates.copy_on(server) as first, closing(db_url.connect(first)) as connection:
+        fresh = rows(first)
+        connection.execute_sql(change)
+
+    with templates.copy_on(server) as second, closing(db_url.connect(second)) as connection:
+        assert rows(second) == fresh
+        connection.execute_sql("INSERT INTO deskinlet_event (delivery_id, at, kind) VALUES (1, 1, 'new')")
+        assert list(connection.execute_sql("SELECT id FROM deskinlet_event")) == [(1,)]
+    assert may_be_used_again or second != first
