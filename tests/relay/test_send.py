@@ -125,7 +125,7 @@ def test_a_mistake_in_the_set_up_or_a_crash_means_try_later(branch, tmp_path, mo
 
 
 def test_a_write_that_runs_out_of_room_means_try_later_and_leaves_nothing(branch):
-    process = branch.spawn("send", stdin=PIPE)
+    process = branch.spawn("send", python=["-B"], stdin=PIPE)  # Or the limit would leave a broken .pyc file behind.
     resource.prlimit(process.pid, resource.RLIMIT_FSIZE, (4096, 4096))
     process.communicate(large_letter(1))
 
