@@ -11,10 +11,15 @@ CUSTOMER = "customer@example.org"
 
 
 class CachedHeaders(HeaderRegistry):
-    """Parses each distinct header once. The standard library makes a class and a parse for every one that is set."""
+    """Parses and folds each distinct header once. The standard library does that anew for every one that is set."""
+
+    def _parse(self, name, value):
+        header = super().__call__(name, value)
+        header.fold = lru_cache(header.fold)
+        return header
 
     __getitem__ = lru_cache(HeaderRegistry.__getitem__)
-    __call__ = lru_cache(HeaderRegistry.__call__)
+    __call__ = lru_cache(_parse)
 
 
 POLICY = policy.default.clone(header_factory=CachedHeaders())

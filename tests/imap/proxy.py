@@ -70,7 +70,8 @@ class Rule:
 class Proxy(Endpoint):
     """A `pattern` is searched for in a command's text, without regard to case. `mails` is a list of locations.
 
-    It takes a password on a plain connection too, so that a test can see that none was sent.
+    It takes a password on a plain connection too, so that a test can see that none was sent. TLS ends here: the way
+    on to the server is plain, since a second handshake would test nothing.
     """
 
     def __init__(self, server, certificate_name=None):
@@ -79,9 +80,9 @@ class Proxy(Endpoint):
         self.connections = self.open_connections = 0
         self._errors = []
         self.reset()
-        self._client_context = self.authority.trusting_context()
         self._server_context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
         self._server_context.load_cert_chain(self.authority.issue(server.folder / "proxy.pem", certificate_name))
+        self._server_context.num_tickets = 0  # No client resumes a session, and tickets are slow to make.
 
     def reset(self):
         """Behave well again. The records stay."""
@@ -201,9 +202,7 @@ class Connection:
 
     async def run(self):
         server = self.proxy.server
-        self.from_server, self.to_server = await asyncio.open_connection(
-            server.host, server.port, ssl=self.proxy._client_context, limit=2**26
-        )
+        self.from_server, self.to_server = await asyncio.open_connection(server.host, server.starttls_port, limit=2**26)
         sender = asyncio.create_task(self._send_when_due())
         try:
             with suppress(EOFError):
@@ -251,7 +250,7 @@ class Connection:
         return parts
 
     def _capabilities(self, match):
-        names = match[2].split() + ([] if self.encrypted else [b"STARTTLS"])
+        names = [name for name in match[2].split() if name != b"STARTTLS"] + ([] if self.encrypted else [b"STARTTLS"])
         return b" ".join([match[1], *(name for name in names if name.upper() not in self.proxy.hidden_capabilities)])
 
     async def _handle(self, parts):

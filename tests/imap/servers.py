@@ -231,6 +231,7 @@ class Cyrus(ImapServer):
             "tls_server_cert": self.certificate,
             "tls_server_key": self.certificate,
             "tls_session_timeout": 0,
+            "allowplaintext": "yes",  # For the proxy. Dovecot allows it on loopback by itself.
             "sasl_mech_list": "PLAIN",
             "sasl_pwcheck_method": "auxprop",
             "sasl_auxprop_plugin": "sasldb",
@@ -262,4 +263,5 @@ class Cyrus(ImapServer):
 
     def set_password(self, user, password):
         command = [self.root / "usr/sbin/saslpasswd2", "-p", "-f", self.folder / "passwords", "-u", "localhost", user]
-        subprocess.run(command, input=password.encode(), check=True, **self.identity)
+        # To run it as the server's user, Python would have to fork this whole process.
+        subprocess.run(command, input=password.encode(), check=True)

@@ -19,7 +19,9 @@ processes = multiprocessing.get_context("forkserver")
 processes.set_forkserver_preload(
     [
         *("tests.ledger.test_once", "deskinlet.web", "deskinlet.mail.reading", "deskinlet.transports.gmail.provider"),
-        *("chardet", "turbohtml.detect", "django.db.backends.base.base", "sqlalchemy.orm", "psycopg", "pymysql"),
+        *("chardet", "turbohtml.detect", "psycopg", "pymysql"),
+        *("django.db.backends.base.base", "django.db.models", "django.urls", "django.utils.log", "django.views.debug"),
+        *("sqlalchemy.orm", *(f"sqlalchemy.dialects.{name}" for name in ("mysql", "postgresql", "sqlite"))),
     ]
 )
 
