@@ -61,6 +61,7 @@ REPLIES_BY_WORK = (
     .where(WorkRow.kind.in_(["send", "tell"]), WorkRow.source_id.in_(list_slot("ids")))
     .group_by(WorkRow.source_id, WorkRow.kind)
 )
+MAILBOXES = MailboxRow.select().where(MailboxRow.source_id.in_(list_slot("ids")))
 ALERTS = AlertRow.select(AlertRow.code, AlertRow.source_id)
 
 
@@ -175,7 +176,7 @@ class HealthRows:
         return {row.id: row for row in self._sql.with_ids(SourceRow, ids)}
 
     def mailboxes(self, ids: Collection[int]) -> dict[int, MailboxRow]:
-        return {row.source_id: row for row in self._sql.rows(MailboxRow.select().where(MailboxRow.source_id.in_(ids)))}
+        return {row.source_id: row for row in self._sql.rows(MAILBOXES, ids=ids)}
 
     def duties(self, kind: DutyKind, ids: Collection[int]) -> dict[int, DutyRow]:
         query = DutyRow.select().where(DutyRow.kind == kind, DutyRow.source_id.in_(ids))

@@ -33,6 +33,7 @@ _NAMED_IN_ANY_TENANT = SourceRow.kind.in_(UNPROVEN) & (
 NAMED = SourceRow.select().where(
     SourceRow.namespace.in_(list_slot("namespaces")) | (SourceRow.renamed_to == slot("lower")) | _NAMED_IN_ANY_TENANT
 )
+NAMED_IN_TENANT = NAMED.where(SourceRow.tenant == slot("tenant"))
 TAKE_LEASE = SourceRow.update(lease=slot("lease"), free_at=slot("until"), served_at=slot("now")).where(
     SourceRow.id == slot("id"), is_free()
 )
@@ -101,9 +102,11 @@ class SourceRows:
 
     def named(self, name: str, tenant: str | None = None) -> list[SourceRow]:
         """Every source with this name, in any letter case. An import may share a mailbox's name."""
-        query = NAMED if tenant is None else NAMED.where(of_tenant(SourceRow.id, tenant))
-        namespaces = [_namespace(kind, name) for kind in get_args(SourceKind)]
-        return self._sql.rows(query, namespaces=namespaces, name=storable(name), lower=storable(name).lower())
+        query = NAMED if tenant is None else NAMED_IN_TENANT
+        namespaces, name = [_namespace(kind, name) for kind in get_args(SourceKind)], storable(name)
+        return self._sql.rows(
+            query, namespaces=namespaces, name=name, lower=name.lower(), tenant=storable(tenant or "")
+        )
 
     def get(self, source_id: int) -> SourceRow:
         if source := self._sql.get(SourceRow, id=source_id):

@@ -16,6 +16,7 @@ STEPS = {2: version_2.STEPS, 3: version_3.STEPS}
 VERSION = max(STEPS)
 PERIODIC_JOBS = ("review", "purge")
 LOCK_ID = 0x6465736B
+UNFINISHED = MigrationRow.select()
 
 
 class Schema:
@@ -63,7 +64,7 @@ class Schema:
 
     def _unfinished(self) -> MigrationRow | None:
         exists = self._editor.has_table(MigrationRow._meta.table_name)
-        return self._sql.first(MigrationRow.select()) if exists else None
+        return self._sql.first(UNFINISHED) if exists else None
 
     def _create(self) -> None:
         for table in Table.__subclasses__():
