@@ -5,7 +5,8 @@ import pytest
 
 from tests.mail.samples import REPORTED, read
 
-pytestmark = pytest.mark.filterwarnings("error")
+# A socket that an earlier test left open may be collected during any of these.
+pytestmark = pytest.mark.filterwarnings("error", "ignore:unclosed <(socket|ssl):ResourceWarning")
 
 
 def text_of(data, label, subtype="plain"):

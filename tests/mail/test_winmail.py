@@ -8,7 +8,8 @@ from compressed_rtf import compress
 from deskinlet.mail import tnef
 from tests.mail.samples import multipart, names, plain, read
 
-pytestmark = pytest.mark.filterwarnings("error")
+# A socket that an earlier test left open may be collected during any of these.
+pytestmark = pytest.mark.filterwarnings("error", "ignore:unclosed <(socket|ssl):ResourceWarning")
 
 
 def record(level, name, kind, data):
