@@ -1,9 +1,10 @@
 import tracemalloc
 from base64 import encodebytes
+from dataclasses import replace
 
 import pytest
 
-from deskinlet.mail import MAX_BYTES, LimitExceeded, summarize
+from deskinlet.mail import MAX_BYTES, LimitExceeded, render_html, summarize
 from tests.mail.samples import OURS, html, plain, read
 
 FIELDS = b"From: private@example.org\nSubject: private\n"
@@ -13,6 +14,16 @@ def nested(levels):
     return (
         b"".join(b"Content-Type: multipart/mixed; boundary=%d\n\n--%d\n" % (n, n) for n in range(levels)) + b"\nHello"
     )
+
+
+def peak_of(function, *arguments):
+    render_html(read(html("Hello")), str, False)  # The parsers load at their first call, which is no cost of a mail.
+    tracemalloc.start()
+    try:
+        function(*arguments)
+        return tracemalloc.get_traced_memory()[1]
+    finally:
+        tracemalloc.stop()
 
 
 def parts(number):
@@ -56,14 +67,17 @@ def test_a_mail_at_the_limits_is_read():
 )
 def test_reading_needs_less_than_five_times_the_mails_size(make):
     data = make()
-    read(b"\nHello")  # The parsers load at their first call, which is no cost of this mail.
-    tracemalloc.start()
-    try:
-        read(data)
-        peak = tracemalloc.get_traced_memory()[1]
-    finally:
-        tracemalloc.stop()
-    assert peak < 5 * len(data)
+    assert peak_of(read, data) < 5 * len(data)
+
+
+@pytest.mark.parametrize(
+    "page",
+    ["<p>" + "".join(f"<b id={n}>" for n in range(20)) + "<p>a" * 45_000, "a" + "</p>" * 250_000],
+    ids=["unclosed tags", "stray end tags"],
+)
+def test_a_page_is_given_up_before_the_parser_has_multiplied_its_elements(page):
+    mail = replace(read(html("a")), unsafe_html=page)
+    assert peak_of(render_html, mail, str, False) < 20_000_000
 
 
 @pytest.mark.parametrize("subtype", ["plain", "html"])

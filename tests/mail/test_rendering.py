@@ -114,13 +114,21 @@ def test_hidden_text_stays_text():
         f"<p><b title={'a' * 5000}>" + "<div>a</div>" * 5000,
         "<br>" * 100_001,
         f"<style>{'* { color: red }' * 2000}</style>" + "<br>" * 2000,
+        "<style>p { margin: 1px; padding: 9px; color: red; width: 300px }</style>" + "<p>a" * 4000,
+        "<table><td>" + "1- " * 100_000,
     ],
-    ids=["deep", "repeating", "endless", "styled"],
+    ids=["deep", "repeating", "endless", "styled", "swollen by styles", "swollen by numbers"],
 )
 def test_tangled_html_is_shown_as_text(markup):
     page = render(html(markup + "Hello"))
     assert "Hello" in page
     assert elements(page) == []
+
+
+def test_a_spreadsheet_whose_cells_share_a_long_style_stays_a_table():
+    style = "padding: 1px; color: black; font: 11pt Calibri, sans-serif; vertical-align: bottom; border: .5pt solid"
+    page = render(html(f"<style>.xl65 {{ {style} }}</style><table>" + ("<tr>" + "<td class=xl65>12</td>" * 10) * 200))
+    assert page.count("<td") == 2000
 
 
 @pytest.mark.parametrize("markup", ["<p>{}", "<table><td>{}"])

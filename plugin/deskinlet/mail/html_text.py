@@ -81,13 +81,16 @@ def text_pieces(html: str, *, words_only: bool = False) -> Iterator[str]:
 
 def _tokens(html: str) -> Iterable[Tag | str]:
     """A page that is too large or tangled for a tree is read tag by tag, without its style sheets."""
-    from deskinlet.mail.html_tree import nested_tokens
+    from deskinlet.mail.html_tree import TangledError, nested_tokens
 
     if len(html) > _LARGEST_TREE:
         if len(html) - sum(each.end() - each.start() for each in _EMBEDDED.finditer(html)) > _LARGEST_TREE:
             return tokens(html)
         html = _EMBEDDED.sub("", html)
-    return nested_tokens(html, _MOST_ELEMENTS) or tokens(html)
+    try:
+        return nested_tokens(html, _MOST_ELEMENTS)
+    except TangledError:
+        return tokens(html)
 
 
 def _layout(name: str, blocks: tuple[str, ...]) -> _Layout:

@@ -6,6 +6,7 @@ that lacks `text-decoration`, `font`, `background` and all of flex.
 
 import re
 from collections.abc import Iterator
+from functools import cache, partial
 from urllib.parse import urljoin
 
 from turbohtml import Document, Element, Namespace, Node, Text, parse
@@ -15,9 +16,13 @@ from turbohtml.cssom import StyleSheet
 from deskinlet.mail.markup import LONGEST_VALUE, VOID, Tag, for_parser
 
 _DEEPEST = 256
-# Work is counted in steps of a selector. These are what a character of the page pays for, and what its results cost.
-_STEPS_PER_CHARACTER, _ELEMENT_STEPS, _COPY_STEPS = 500, 1000, 10
+# Work is counted in steps, and to try a selector on one element is one step. Each character of a page allows it so many.
+_STEPS_PER_CHARACTER = 500
+# To make an element costs the first, and to copy a character onto one costs the second.
+_ELEMENT_STEPS, _COPY_STEPS = 1000, 10
+_MANY_TAGS = re.compile(r"(?:[^<]*+<){5000}+")
 
+_parse = partial(parse, positions=False, allow_declarative_shadow_roots=False)
 _HTML = Namespace.HTML
 _SAME_AS = {"xmp": "pre", "listing": "pre", "plaintext": "pre", "input": "button"}
 _FIELDS = {"button", "select"}
@@ -32,16 +37,29 @@ _PSEUDO_ELEMENT = re.compile(r"::|:(?:before|after|first-l)", re.IGNORECASE)
 _HOST_FIRST = re.compile(r"(?:[\w-]++\.)++(?!(?:s?html?|php|aspx?|jsp|pdf)\b)[^\W\d_]{2,}+(?::\d++)?(?:[/?#]|\Z)", re.I)
 
 
-class _TangledError(Exception):
+class TangledError(Exception):
     """The page would take more time or memory than any real one of its size."""
 
 
-def nested_tokens(html: str, most_elements: int) -> list[Tag | str] | None:
-    """Read a page's tags and text, with absolute links and a form's values. Return None if it is too tangled."""
+def nested_tokens(html: str, most_elements: int) -> list[Tag | str]:
+    """Read a page's tags and text, with absolute links and a form's values, or raise `TangledError`."""
     try:
         return _Tree(html, most_elements).tokens
-    except (_TangledError, RecursionError, ValueError):  # The library raises the last two for endless selectors.
-        return None
+    except (RecursionError, ValueError) as error:  # The library raises these for endless selectors.
+        raise TangledError from error
+
+
+def _parse_within(markup: str, most_elements: int) -> Document:
+    """Parse ever more of a page, and give up as soon as it has too many elements.
+
+    The tags do not tell that beforehand, since the parser opens each unclosed <b> or <font> again in every paragraph.
+    """
+    end = 0
+    while further := _MANY_TAGS.match(markup, end):
+        end = further.end()
+        if _parse(markup[:end]).xpath(f"count(//*) > {most_elements}"):
+            raise TangledError
+    return _parse(markup)
 
 
 class _Tree:
@@ -50,11 +68,13 @@ class _Tree:
         self._steps_left = 50_000 + _STEPS_PER_CHARACTER * min(len(html), 1_000_000) + _COPY_STEPS * len(html)
         self._steps_to_select = len(html) // 100
         self._positions: dict[Element, int] = {}
+        self._end_tag = cache(lambda name: Tag(name, True, {}))
         self._base, self._most_elements = "", most_elements
-        if html.count("<") - html.count("</") > most_elements:
-            raise _TangledError
+        end_tags = html.count("</")
+        if html.count("<") - end_tags > most_elements or end_tags > 2 * most_elements:
+            raise TangledError
         markup, sheets = for_parser(html)
-        document = parse(markup, positions=False, allow_declarative_shadow_roots=False)
+        document = _parse_within(markup, most_elements)
         self._walk(document, 0)
         if sheets:
             self._apply(sheets, document)
@@ -62,7 +82,7 @@ class _Tree:
     def _spend(self, steps: int) -> None:
         self._steps_left -= steps
         if self._steps_left < 0:
-            raise _TangledError
+            raise TangledError
 
     def _walk(self, parent: Node, depth: int) -> None:
         for node in parent:
@@ -70,7 +90,7 @@ class _Tree:
                 self.tokens.append(node.data)
             elif type(node) is Element:
                 if depth > _DEEPEST or len(self._positions) > self._most_elements:
-                    raise _TangledError
+                    raise TangledError
                 self._steps_to_select += depth
                 self._positions[node] = len(self.tokens)
                 self.tokens.append(tag := self._start_tag(node))
@@ -80,7 +100,7 @@ class _Tree:
                     continue
                 else:
                     self._walk(node, depth + 1)
-                self.tokens.append(Tag(tag.name, True, {}))
+                self.tokens.append(self._end_tag(tag.name))
 
     def _start_tag(self, element: Element) -> Tag:
         name, attributes, steps = _SAME_AS.get(element.tag, element.tag), {}, _ELEMENT_STEPS
@@ -128,7 +148,7 @@ def _is_for_screen(media: str) -> bool:
 def _rules(sheets: list[str]) -> Iterator[tuple[tuple[int, int, int], str, str]]:
     """The specificity, selector and declarations of each rule that holds on a wide screen."""
     for markup in sheets:
-        sheet = parse(markup, positions=False).select_one("style")
+        sheet = _parse(markup).select_one("style")
         if sheet is None or not _is_for_screen(sheet.attr("media") or ""):
             continue
         # The library skips every at-rule.

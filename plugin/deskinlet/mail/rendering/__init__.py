@@ -7,7 +7,7 @@ from html import escape
 from urllib.parse import unquote
 
 from deskinlet.mail.html_text import html_to_text
-from deskinlet.mail.html_tree import nested_tokens
+from deskinlet.mail.html_tree import TangledError, nested_tokens
 from deskinlet.mail.markup import unescape
 from deskinlet.mail.rendering.directions import direction, has_right_to_left, lean, with_marks
 from deskinlet.mail.rendering.restyling import Page
@@ -24,8 +24,10 @@ _EMBEDDINGS = {"\u202d": "\u202a", "\u202e": "\u202b"}
 _MARKS_IN_A_WORD = re.compile(r"(?<=[A-Za-z0-9.])[\u061c\u200f]++(?=[A-Za-z0-9.])")
 # A tower of accents would cover the lines above it.
 _STACKED = re.compile("([{0}]{{4}})[{0}]++".format("\u0300-\u036f\u1ab0-\u1aff\u1dc0-\u1dff\u20d0-\u20ff"))
-# A real mail has a few thousand.
+# A real mail has a few thousand elements.
 _MOST_ELEMENTS = 50_000
+# Restyling makes a real mail some five times as long, and a spreadsheet more. Sanitising needs ten times that again.
+_ADDED_TO_ANY, _ADDED_PER_CHARACTER, _MOST_ADDED = 1_000_000, 8, 10_000_000
 
 # Whatever its sizes, the mail is painted inside this box only. The rest undoes what it would inherit from the host.
 _FRAME = "contain: content; overflow: auto; overflow-wrap: break-word; word-break: normal; text-align: start"
@@ -46,11 +48,17 @@ def render_html(message: InboundMessage, url_for: Callable[[Attachment], str], r
 
 def _render(message: InboundMessage, url_for: Callable[[Attachment], str], remote_images: bool) -> str:
     source = message.unsafe_html
-    if source is None or (tokens := nested_tokens(source, _MOST_ELEMENTS)) is None:
+    if source is None:
         return _as_text(message.text)
     image_url = _image_urls(message, url_for, remote_images)
     is_painted = bool(_COLORED.search(unescape(source)))
-    page = Page(tokens, lambda src: bool(image_url(src)), is_painted=is_painted)
+    room = 2 * len(source) + min(_ADDED_TO_ANY + _ADDED_PER_CHARACTER * len(source), _MOST_ADDED)
+    try:
+        page = Page(
+            nested_tokens(source, _MOST_ELEMENTS), lambda src: bool(image_url(src)), is_painted=is_painted, room=room
+        )
+    except TangledError:
+        return _as_text(message.text)
     body = sanitise(page.html, image_url)
     if page.is_blank and message.text != html_to_text(source):
         body += _as_text(message.text)

@@ -3,9 +3,10 @@
 import re
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
-from functools import cache
+from functools import lru_cache
 from html import escape
 
+from deskinlet.mail.html_tree import TangledError
 from deskinlet.mail.markup import LONGEST_VALUE, VOID, Tag
 from deskinlet.mail.rendering.colors import BLACK, WHITE, Color, read_color, readable
 from deskinlet.mail.rendering.directions import direction, has_right_to_left, lean
@@ -64,13 +65,18 @@ class _Element:
 
 
 class Page:
-    """A page, written anew from its well-nested tokens."""
+    """A page, written anew from its well-nested tokens. Raises `TangledError` if it outgrows `room` characters.
 
-    def __init__(self, tokens: Sequence[Tag | str], shows: Callable[[str], bool], *, is_painted: bool) -> None:
+    `shows` says whether an image may load from a source. A page `is_painted` if its sender chose any colours.
+    """
+
+    def __init__(
+        self, tokens: Sequence[Tag | str], shows: Callable[[str], bool], *, is_painted: bool, room: int
+    ) -> None:
         self.is_blank = True
         self.has_blocked_images = False
-        self._shows, self._is_painted = shows, is_painted
-        self._read_style = cache(read_style)
+        self._shows, self._is_painted, self._room = shows, is_painted, room
+        self._read_style = lru_cache(maxsize=1024)(read_style)
         self._is_bidirectional = any(has_right_to_left(each) for each in tokens if isinstance(each, str))
         self._is_mid_line = False
         self._written: list[str] = []
@@ -85,6 +91,7 @@ class Page:
             if token.closes or token.name in VOID:
                 self._close()
         self.html = "".join(self._written)
+        self._written.clear()
         self.hidden_text = " ".join("".join(self._hidden).split())
         self.direction = direction(self._opened[0].lean)
 
@@ -190,7 +197,7 @@ class Page:
         start = _start_tag(element.name, attributes | {"style": "; ".join(map(": ".join, style.items()))})
         is_html_or_body = len(self._opened) < 3
         is_needless = (start == "<span>" and not element.is_box) or (start == "<div>" and is_html_or_body)
-        self._written[element.start] = space + start * (not is_needless)
+        self._written[element.start] = self._counted(space + start * (not is_needless))
         self._written.append(f"</{element.name}>" * (not is_needless and element.name not in VOID) + space)
 
     def _break_for(self, element: _Element) -> None:
@@ -205,20 +212,31 @@ class Page:
             if is_hidden:
                 self._hidden.append(" ")
             if not element.is_hidden:
-                self._written.append(_escape(text, escape))
+                self._written.append(self._escape(text, escape))
         elif is_hidden and not self._is_mid_line:
             self._hidden.append(text)
             self._written.append("" if element.is_hidden else " ")
         else:
             # Without a word that was hidden in it, a sentence could say the opposite of what `text` says.
-            html = _escape(text, cell_text if element.is_in_box else escape)
+            html = self._escape(text, cell_text if element.is_in_box else escape)
             if is_hidden:
                 name = "s" if element.is_struck else "span"
-                html = f'<{name} style="font-size: medium; padding: 0 2px"> {html} </{name}>'
+                html = self._counted(f'<{name} style="font-size: medium; padding: 0 2px"> ') + f"{html} </{name}>"
             self._written.append(html)
             self.is_blank, self._is_mid_line, element.has_words = False, True, True
             if self._is_bidirectional:
                 next(each for each in reversed(self._opened) if not each.is_hidden).lean += lean(text)
+
+    def _escape(self, text: str, as_html: Callable[[str], str]) -> str:
+        """Escape text in runs of a bounded length, since the sanitiser takes quadratic time over each."""
+        runs = (text[start : start + LONGEST_VALUE] for start in range(0, len(text), LONGEST_VALUE))
+        return "<wbr>".join(self._counted(as_html(run)) for run in runs)
+
+    def _counted(self, html: str) -> str:
+        self._room -= len(html)
+        if self._room < 0:
+            raise TangledError
+        return html
 
     def _show_image(self, element: _Element) -> None:
         attributes, style = element.attributes, element.style
@@ -287,8 +305,3 @@ def _start_tag(name: str, attributes: dict[str, str]) -> str:
         if key in allowed and (value or key != "style") and (len(value) <= LONGEST_VALUE or _DATA_URL.fullmatch(value))
     )
     return f"<{name}{''.join(kept)}>"
-
-
-def _escape(text: str, as_html: Callable[[str], str]) -> str:
-    """Write text in runs of a bounded length, since the sanitiser takes quadratic time over each."""
-    return "<wbr>".join(as_html(text[start : start + LONGEST_VALUE]) for start in range(0, len(text), LONGEST_VALUE))
