@@ -202,13 +202,26 @@ def test_mailguns_signature_outlasts_its_retries_but_not_a_day(rig, service, clo
 
 
 @through_each
-def test_verdicts_in_the_mails_own_header_are_not_believed(rig, post):
-    claims = {"X_Mailgun_Spf": "Pass", "X_Mailgun_Sflag": "Yes", "X_Spam_Status": "Yes", "Received_SPF": "Pass"}
+def test_a_pass_in_the_mails_own_header_is_not_believed(rig, post):
+    claims = {"X_Mailgun_Spf": "Pass", "X_Mailgun_Sflag": "No", "X_Spam_Status": "No", "Received_SPF": "Pass"}
     post(letter(Authentication_Results="mx.google.com; spf=pass; dkim=pass; dmarc=pass", **claims), SUPPORT)
     rig.work()
 
     [message] = rig.desk.messages
     assert not message.spam and "pass" not in vars(message.authentication).values()
+
+
+@pytest.mark.parametrize(
+    ("service", "field"), [(Postmark, b"X-Spam-Status"), (Mailgun, b"X-Mailgun-Sflag")], indirect=["service"]
+)
+def test_what_the_service_marks_as_spam_is_suppressed_whatever_its_sender_wrote(rig, post, field):
+    for values in ([b"Yes"], [b"No", b"yes, score=7.5"], [b"Yes", b"No"], [b"No, tests=BAYES_00"]):
+        post(
+            b"".join(b"%b: %b\n" % (field, value) for value in values) + letter(body=f"{field.decode()}: Yes"), SUPPORT
+        )
+    rig.work()
+
+    assert [each.reason for each in rig.deliveries.list()][::-1] == ["spam", "spam", "spam", None]
 
 
 @through(SendGrid)

@@ -5,7 +5,7 @@ import re
 from datetime import datetime
 
 from deskinlet.transports.services.forms import Form
-from deskinlet.transports.services.posts import Post, Posted, Refused, Service
+from deskinlet.transports.services.posts import Post, Posted, Refused, Service, is_marked_as_spam
 from deskinlet.transports.services.spool import spooled
 
 MAX_BYTES = 100 * 2**20  # 25 MB of mail, which URL encoding may treble.
@@ -23,7 +23,7 @@ def receive(post: Post, secret: str) -> Posted:
             raise Refused(422, "body-mime")
         if not (recipients := _RECIPIENT.findall(form.get("recipient").decode(errors="surrogateescape"))):
             raise Refused(422, "recipient")
-    return Posted(data=data, recipients=recipients)
+    return Posted(data=data, recipients=recipients, spam=is_marked_as_spam(data, "X-Mailgun-Sflag"))
 
 
 def _require_signature(form: Form, secret: str, now: datetime) -> None:

@@ -1,7 +1,7 @@
 """Postmark posts JSON, with basic authentication."""
 
 from deskinlet.transports.services.json_strings import read_strings
-from deskinlet.transports.services.posts import Post, Posted, Refused, Service
+from deskinlet.transports.services.posts import Post, Posted, Refused, Service, is_marked_as_spam
 
 MAX_BYTES = 250 * 2**20  # 35 MB of attachments stand there twice in base64, and text three times, escaped.
 FIELDS = ("RawEmail", "OriginalRecipient", "MessageID")
@@ -17,7 +17,8 @@ def receive(post: Post, secret: str) -> Posted:
         if not fields.get(name):
             raise Refused(422, name)
     recipient, id = (fields[name].decode(errors="surrogateescape") for name in ("OriginalRecipient", "MessageID"))
-    return Posted(data=fields["RawEmail"], recipients=[recipient], id=id)
+    data = fields["RawEmail"]
+    return Posted(data=data, recipients=[recipient], id=id, spam=is_marked_as_spam(data, "X-Spam-Status"))
 
 
 SERVICE = Service(name="postmark", path="postmark", setting="postmark_password", receive=receive, final_status=403)

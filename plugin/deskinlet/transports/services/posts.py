@@ -1,10 +1,11 @@
-"""What the services share."""
+"""What a mail service posts to us, and what its module in this folder makes of that."""
 
 import hmac
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
 from datetime import datetime
 
+from deskinlet.mail.received import top_fields
 from deskinlet_hostapi import Authentication
 
 
@@ -32,7 +33,7 @@ class Post:
 
 @dataclass(frozen=True, kw_only=True)
 class Posted:
-    """One mail, and what the service itself says of it. Its headers are the sender's to write."""
+    """One mail, and what the service itself says of it."""
 
     data: bytes = field(repr=False)
     recipients: list[str]
@@ -51,3 +52,11 @@ class Service:
     final_status: int
     """The status after which the service does not post a mail again."""
     retries_4xx: bool = True
+
+
+def is_marked_as_spam(data: bytes, field_name: str) -> bool:
+    """Whether any of a mail's fields of this name says "Yes".
+
+    The sender can write such fields too. But she cannot undo the service's, so she can only call her own mail spam.
+    """
+    return any(value.lower().startswith("yes") for value in top_fields(data).get_all(field_name))
