@@ -44,6 +44,7 @@ def test_a_report_of_success_is_no_bounce_and_wants_no_answer():
     [
         ("failed", "4.4.7", "failed"),
         ("Delayed (will retry)", "5.0.0", "delayed"),
+        ("deferred", "4.4.1", "delayed"),
         ("expired", "4.4.7", "failed"),
         ("undeliverable", "5.1.1", "failed"),
         *((action, "2.0.0", "delivered") for action in ("delivered", "relayed", "expanded", "")),
@@ -90,6 +91,25 @@ def test_a_bounce_in_words_is_read_without_the_addresses_of_its_copy(copy):
 def test_a_warning_in_words_is_a_delay():
     found = read(DAEMON + plain("Delivery to the following recipient has been delayed:\n\n  ada@example.org\n")).report
     assert found == Report("delayed", recipients=("ada@example.org",))
+
+
+@pytest.mark.parametrize(
+    ("subject", "text", "kind"),
+    [
+        ("Delayed Mail (still being retried)", "See below.", "delayed"),
+        ("Delivery Status Notification (Delay)", QMAIL, "delayed"),
+        ("Warning: message 1abc-0001 delayed 24 hours", "See below.", "delayed"),
+        ("=?utf-8?q?Zustellung_verz=C3=B6gert?=: Hilfe", "Siehe unten.", "delayed"),
+        ("Notice", "Your mail is in our queue. We will keep\ntrying for four days.", "delayed"),
+        ("Notice", "THIS IS A WARNING MESSAGE ONLY.", "delayed"),
+        ("Undeliverable: My parcel is delayed", "No.", "failed"),
+        ("Warning: your mail had a virus", "It will not be retried.", "failed"),
+        ("Delivery failed after a long delay", "No.", "failed"),
+        ("Notice", f"No.\n\n{ORIGINAL}\nWe will keep trying to reach the courier.", "failed"),
+    ],
+)
+def test_a_notice_that_says_that_the_server_is_still_trying_is_a_delay(subject, text, kind):
+    assert read(f"{DAEMON}Subject: {subject}\n{plain(text)}").report.kind == kind
 
 
 def test_a_bounce_that_nothing_can_read_is_a_failure_of_nobody():

@@ -1,8 +1,9 @@
-"""Bounces that have only words. flufl.bounce knows the wording of many servers, and is imported on use."""
+"""Reads bounces that have only words. flufl.bounce knows the wording of many servers, and is imported on use."""
 
 import re
 from email.message import Message
 
+from deskinlet.mail.encoded_words import decode_words
 from deskinlet.mail.originals import above_header
 from deskinlet_hostapi import Address, Headers, Report
 
@@ -20,30 +21,49 @@ _ANSWERS = [
         r"^.{0,300}(?<![\d.])[45]\.\d\.\d{1,3}(?!\.?\d).{0,600}",
     )
 ]
+# Only what stands before a subject's colon is the server's label. The rest may be the subject of the returned mail.
+_DELAY_SUBJECT = re.compile(
+    r"warning: (?:message \S++ delayed|could not send message for)"
+    r"|(?![^:：]*(?:fail|undeliver|returned))[^:：]*(?:delay|defer|verzöger|retard|retras|ritard|vertraag|atras|遅延|延迟)",
+    re.IGNORECASE,
+)
+_STILL_TRYING = re.compile(
+    r"will (?:keep (?:on )?trying|continue (?:to try|trying)|retry|be retried)|still (?:trying|being retried)"
+    r"|attempts will continue|warning (?:message )?only|(?:only|just) a warning",
+    re.IGNORECASE,
+)
 
 
 def read_notice(text: str, fields: Headers, author: Address, content_type: str, failed: tuple[str, ...] = ()) -> Report:
     """Read what a server wrote. `failed` are the recipients, if a field has named them."""
-    delayed: tuple[str, ...] = ()
+    own_words, recipients, is_delay = above_header(text), failed, False
     if not failed:
         from flufl.bounce import all_failures
 
-        found = all_failures(_as_message(above_header(text), fields, author, content_type))
+        found = all_failures(_as_message(own_words, fields, author, content_type))
         delayed, failed = (tuple(sorted(set(map(_address, group)) - {""})) for group in found)
-    answer = _ANSWERS[0].search(text) or next(
-        filter(None, (each.search(above_header(text)) for each in _ANSWERS[1:])), None
-    )
+        recipients = failed or delayed
+        is_delay = _has_delay_subject(fields) or (not failed and (bool(delayed) or _says_still_trying(own_words)))
+    answer = _ANSWERS[0].search(text) or next(filter(None, (each.search(own_words) for each in _ANSWERS[1:])), None)
     status = answer and STATUS.search(answer[0])
     return Report(
-        "delayed" if delayed and not failed else "failed",
-        recipients=failed or delayed,
+        "delayed" if is_delay else "failed",
+        recipients=recipients,
         status=status[0] if status else None,
         diagnostic=answer[0].strip() if answer else None,
     )
 
 
+def _has_delay_subject(fields: Headers) -> bool:
+    return bool(_DELAY_SUBJECT.match(decode_words(fields.get("subject", ""))))
+
+
+def _says_still_trying(text: str) -> bool:
+    return bool(_STILL_TRYING.search(" ".join(text.split())))
+
+
 def _as_message(text: str, fields: Headers, author: Address, content_type: str) -> Message:
-    """The notice alone, decoded and short. In the whole mail, flufl.bounce finds the original's addresses too."""
+    """Make a short mail of the notice alone. In the whole mail, flufl.bounce finds the original's addresses too."""
     starts = map(_START_OF_LINE.match, text.split("\n", _MOST_LINES)[:_MOST_LINES])
     message = Message()
     message["Content-Description"] = "Notification"

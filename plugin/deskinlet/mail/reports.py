@@ -111,7 +111,7 @@ def _entries(group: Headers) -> Iterator[Headers]:
 def _outcome(entry: Headers) -> ReportKind:
     """Servers have their own words for failure, such as "expired" and "error"."""
     action = entry.get("action", "").lower()
-    if action.startswith("delay"):
+    if action.startswith(("delay", "defer")):
         return "delayed"
     has_arrived = action.startswith(_ARRIVED) if action else entry.get("status", "").startswith("2.")
     return "delivered" if has_arrived else "failed"
