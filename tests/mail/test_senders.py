@@ -102,6 +102,12 @@ def test_mail_through_our_group_has_the_verdicts_from_before_the_group(results, 
     assert read(from_gmail(results, rest), via_gmail=True).authentication == Authentication(dmarc=dmarc)
 
 
+def test_a_newsletter_through_our_group_is_bulk():
+    rest = REWRITTEN + ORIGINAL + "List-Unsubscribe-Post: List-Unsubscribe=One-Click\n"
+    mail = read(from_gmail(AS_OURS, rest), via_gmail=True)
+    assert (mail.author, mail.kind) == (CUSTOMER, "bulk")
+
+
 def test_an_auto_reply_through_our_group_is_still_one():
     rest = REWRITTEN + ORIGINAL + "Auto-Submitted: auto-replied\n"
     assert read(from_gmail(AS_OURS, rest), via_gmail=True).kind == "auto_reply"

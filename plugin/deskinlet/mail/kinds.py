@@ -147,9 +147,10 @@ def _is_bulk(headers: Headers, sender: Sender, root: Part) -> bool:
 
 
 def _is_from_list(headers: Headers, sender: Sender) -> bool:
-    # Our own group puts list headers on every customer's mail.
-    is_listed = _keyword(headers, "precedence") == "list" or "list-id" in headers or "list-unsubscribe" in headers
-    return is_listed and not sender.through_our_group
+    if sender.through_our_group:
+        # The group writes its own list headers over every mail's. It leaves this one, which newsletters need for Gmail.
+        return "list-unsubscribe-post" in headers
+    return _keyword(headers, "precedence") == "list" or "list-id" in headers or "list-unsubscribe" in headers
 
 
 def _report_type(root: Part) -> str:
