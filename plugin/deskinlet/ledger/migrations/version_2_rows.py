@@ -12,7 +12,7 @@ from deskinlet.ledger.desks import names_of
 from deskinlet.ledger.migrations.editor import Editor
 from deskinlet.ledger.migrations.version_2_failures import Failure
 from deskinlet.ledger.tables import to_stored
-from deskinlet.mail import LimitExceeded, Ours, delivered_to, is_announcement, parse, summarize
+from deskinlet.mail import LimitExceeded, Ours, delivered_to, is_announcement
 from deskinlet.mail.verdicts import RECEIVERS
 from deskinlet.progress import Progress
 from deskinlet.text import short_hash
@@ -118,7 +118,10 @@ def _from_bytes(editor: Editor, row: Row, source: Source) -> dict[str, object]:
 
 def _names_and_date(row: Row, data: bytes, source: Source) -> dict[str, object]:
     """A name goes only with its own address, which version 1 may have read otherwise, or not yet at all."""
-    now = described(summarize(data, ours=source.ours, receiver=RECEIVERS.get(source.kind)))
+    # It loads the parsers, which most commands do not need.
+    from deskinlet.ledger.migrations.version_2_mail import summarize
+
+    now = described(summarize(data, source.ours, RECEIVERS.get(source.kind)))
     return {
         "author_name": now["author_name"] if now["author"] == row.author else None,
         "reply_name": now["reply_name"] if now["reply_address"] == row.reply_address else None,
@@ -127,8 +130,10 @@ def _names_and_date(row: Row, data: bytes, source: Source) -> dict[str, object]:
 
 
 def _from_delivered(editor: Editor, row: Row, data: bytes, source: Source) -> dict[str, object]:
+    from deskinlet.ledger.migrations.version_2_mail import parse
+
     try:
-        mail = parse(data, key="", ours=source.ours, receiver=RECEIVERS.get(source.kind))
+        mail = parse(data, source.ours, RECEIVERS.get(source.kind))
     except LimitExceeded:
         return {}
     labels = row.labels.split()

@@ -134,7 +134,7 @@ def hash_copies_again(editor: Editor, after: int, progress: Progress) -> int | N
         data, source = b"".join(chunk for (chunk,) in chunks), source_of(source_id)
         del chunks
         with suppress(LimitExceeded):
-            if b"=?" in data or not data.isascii():
+            if b"=?" in data or b"*=" in data or not data.isascii():
                 mail = parse(data, key="", ours=source.ours, receiver=RECEIVERS.get(source.kind))
                 if copy_hash := hashes.copy_hash(mail, source.tenant, None, None):
                     _add_copy(editor, id, copy_hash)
