@@ -97,7 +97,8 @@ def test_a_warning_in_words_is_a_delay():
     ("subject", "text", "kind"),
     [
         ("Delayed Mail (still being retried)", "See below.", "delayed"),
-        ("Delivery Status Notification (Delay)", QMAIL, "delayed"),
+        ("Delivery Status Notification (Delay)", f"{QMAIL}We will retry.", "delayed"),
+        ("Your parcel is delayed", QMAIL, "failed"),
         ("Warning: message 1abc-0001 delayed 24 hours", "See below.", "delayed"),
         ("=?utf-8?q?Zustellung_verz=C3=B6gert?=: Hilfe", "Siehe unten.", "delayed"),
         ("Notice", "Your mail is in our queue. We will keep\ntrying for four days.", "delayed"),

@@ -43,7 +43,9 @@ def read_notice(text: str, fields: Headers, author: Address, content_type: str, 
         found = all_failures(_as_message(own_words, fields, author, content_type))
         delayed, failed = (tuple(sorted(set(map(_address, group)) - {""})) for group in found)
         recipients = failed or delayed
-        is_delay = _has_delay_subject(fields) or (not failed and (bool(delayed) or _says_still_trying(own_words)))
+        # To miss a failure is the greater harm, so it takes both signs to overrule the library.
+        signs = _has_delay_subject(fields), _says_still_trying(own_words)
+        is_delay = all(signs) if failed else bool(delayed) or any(signs)
     answer = _ANSWERS[0].search(text) or next(filter(None, (each.search(own_words) for each in _ANSWERS[1:])), None)
     status = answer and STATUS.search(answer[0])
     return Report(
