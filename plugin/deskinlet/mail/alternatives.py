@@ -47,7 +47,7 @@ def with_missing_words(text: list[Passage], other: list[Passage]) -> list[Passag
 
 
 def _is_there_by_chance(letters: str, plain: str) -> bool:
-    """A mail of a word or two, such as "Help", may stand in the middle of a banner's sentence."""
+    """Whether a mail of a word or two, such as "Help", only happens to stand within a banner's sentence."""
     if len(letters) > 2 * _BLOCK or not letters.isalpha():
         return False
     lines = [line for line in map(_letters, plain.split("\n")) if letters in line]
@@ -55,20 +55,20 @@ def _is_there_by_chance(letters: str, plain: str) -> bool:
 
 
 def _tells_of(plain: str, symbols: str, pictures: str) -> bool:
-    """For HTML without a word: only an emoji, or pictures with their names and links."""
+    """Whether the plain form tells of HTML that has no word, but only an emoji, or pictures with names and links."""
     names = [each for each in re.split("[\n<>]", pictures) if _letters(each)]
     return _squeezed(symbols) in _squeezed(plain) and (not names or _missing(names, [plain]) != names)
 
 
 def _without_shortened_history(lines: list[str], forms: list[str]) -> list[str]:
-    """Some programs give the plain form only the start of it."""
+    """Leave the quoted lines out if the plain form has some. Some programs give it only the start of the history."""
     quoted = [line for line in lines if line.startswith(">") and len(_letters(line)) > _BLOCK]
     written = [line for line in lines if not line.startswith(">")]
     return written if _letters("".join(written)) and _missing(quoted, forms) != quoted else lines
 
 
 def _is_repeated(other: list[Passage], plain: str) -> bool:
-    """The usual case, which needs no layout of the HTML."""
+    """Whether the plain form has all the words between the tags. That is usual, and spares laying out the HTML."""
     if len(other) != 1 or len(page := other[0].content) > _COMPARED or not other[0].is_html:
         return False
     if any(map(page.lower().__contains__, _SAYS_MORE)):
@@ -91,7 +91,10 @@ def _start(passages: list[Passage], *, words_only: bool) -> str:
 
 
 def _missing(lines: list[str], forms: list[str]) -> list[str]:
-    """Compared by runs of letters, since the forms are wrapped and marked differently, and Chinese has no spaces."""
+    """The lines that none of the forms has.
+
+    Runs of letters are compared, since the forms are wrapped and marked differently, and Chinese has no spaces.
+    """
     known = " ".join(map(_letters, set(forms)))
     known_words = set(_words(" ".join(forms)))
 

@@ -66,7 +66,7 @@ def _passages(root: Part, for_text: Room, for_html: Room) -> dict[Part, Passage]
 
 
 def _files(leaves: list[Part], passages: dict[Part, Passage], shown: set[str]) -> Iterator[Part]:
-    """A passage is an attachment too if it has a file's name, is cut short, or is shown in neither view."""
+    """Yield the attachments. A passage is one too if it has a file's name, is cut short, or is in neither view."""
     spare = MAX_PARTS
     for part in leaves:
         passage = None if part.filename and not _BODYS_NAME.fullmatch(part.filename) else passages.get(part)
@@ -137,7 +137,7 @@ def _views(part: Part, passages: dict[Part, Passage]) -> _Views:
 
 
 def _choose(alternatives: list[_Views]) -> _Views:
-    """Alternatives run from the plainest to the richest. Plain ones that differ are no alternatives, so all count."""
+    """Choose among alternatives, given from the plainest to the richest. Plain ones that differ all count."""
     if len(alternatives) < 2:
         return alternatives[0] if alternatives else _Views([], [])
     plain = {tuple(each.content for each in views.text): views.text for views in alternatives if _is_plain(views.text)}
@@ -149,7 +149,7 @@ def _choose(alternatives: list[_Views]) -> _Views:
 
 
 def _with_packed(outer: _Views, inner: _Views) -> _Views:
-    """Outlook repeats the packed body as plain text for other programs."""
+    """Merge the body in a winmail.dat with the mail's own, in which Outlook repeats it as plain text."""
     text = with_missing_words(outer.text, inner.text) if outer.text else inner.text
     if _is_plain(outer.html):
         return _Views(text, text if _is_plain(inner.html) else inner.html)
@@ -157,7 +157,7 @@ def _with_packed(outer: _Views, inner: _Views) -> _Views:
 
 
 def _photos(children: dict[Part, _Views]) -> dict[Part, list[Passage]]:
-    """Apple's programs cut the text where a photo stands. Then each image that the HTML lacks is shown in its place."""
+    """Make HTML for each photo that no page shows, if one stands between two texts, as Apple's programs put it."""
     parts = list(children)
     texts = [position for position, part in enumerate(parts) if children[part].text]
     if not texts or not any(part.content_type in _PHOTO_TYPES for part in parts[texts[0] : texts[-1]]):

@@ -15,7 +15,7 @@ _ESCAPED_FROM = re.compile(rb"^>++(?=From )", re.MULTILINE)
 
 
 def content_hash(root: Part) -> str:
-    """Of the parts themselves, whatever their boundaries, transfer encodings and line ends."""
+    """Hash the parts themselves, whatever their boundaries, transfer encodings and line ends."""
     parts = sha256()
     for part in root.leaves():
         data, digest = part.content(), sha256()
@@ -41,7 +41,7 @@ def copy_hash(
     recipients: tuple[tuple[Address, ...], ...],
     content: str,
 ) -> str | None:
-    """None for a mail that cannot be told from the next one like it, such as a device's alarm."""
+    """Hash what a mail shares with its copies. Return None if the next mail may be just alike, as an alarm is."""
     trace = [] if message_id and date else [" ".join(line.split()) for line in headers.get_all("received")]
     if not ((message_id and date) or trace):
         return None
@@ -54,6 +54,6 @@ def copy_hash(
 
 
 def trace_hash(fields: Headers) -> str:
-    """Equal for mails that came the same way, however their Received lines are folded. Empty if there are none."""
+    """Hash the Received lines, however they are folded. The hash is empty if there are none."""
     lines = ["".join(line.split()) for line in fields.get_all("received")]
     return short_hash("\n".join(lines)) if lines else ""

@@ -4,62 +4,26 @@ The header is written anew from its values, so that no text in one field can bec
 """
 
 import re
-from base64 import encodebytes
-from binascii import b2a_qp
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from email.errors import InvalidHeaderDefect, MessageError
-from email.generator import BytesGenerator
 from email.header import Header
-from email.message import EmailMessage, Message
-from email.parser import BytesFeedParser, Parser
-from email.policy import EmailPolicy
+from email.message import EmailMessage
 from email.utils import quote
-from io import BytesIO
 from typing import Any
 
 from deskinlet.errors import DeskinletError
+from deskinlet.mail.seven_bits import LONGEST_LINE, POLICY, SHORT_LINE, header_and_body, is_fit_for_smtp
 from deskinlet.text import spellings, storable
 
 MOST_RECIPIENTS = 500
-LONGEST_LINE = 900
-SHORT_LINE = 78
-PIECE_BYTES = 2**16
 ADDRESS_FIELDS = ("from", "sender", "reply-to", "to", "cc", "bcc")
 RESENT_RECIPIENT_FIELDS = ("resent-to", "resent-cc", "resent-bcc")
 THREAD_FIELDS = ("message-id", "in-reply-to", "references", "x-deskinlet-token")
 
 _ADDRESS = re.compile(r"""(?:[\w!#$%&'*+/=?^`{|}~.-]{1,64}|"[ !#-;=?-\[\]-~]{1,62}")@[\w-]+(?:\.[\w-]+)*""", re.ASCII)
 _STEERING = re.compile("[\0-\x1f\x7f\x85\u2028\u2029]+")
-_NEW_FIELD = re.compile(rb"\r(?!\n)|(?<!\r)\n|\r\n[^ \t]")
-_HEADER_END = re.compile(rb"\r\n\r\n|\n\n|\r\r")
-_LONG_LINE = re.compile(r"^.{998}(?!\r?$)", re.MULTILINE)
-_LONG_LINE_OF_BYTES = re.compile(_LONG_LINE.pattern.encode(), re.MULTILINE)
 _RECIPIENT_FIELD = re.compile(rb"^(To|Cc): (.*(?:\r\n[ \t].*)*)\r\n", re.MULTILINE)
-
-
-class _Policy(EmailPolicy):
-    def fold_binary(self, name: str, value: Any) -> bytes:
-        """Python folds a very long parameter's name for ever, and lets an encoded word bring a line break with it."""
-        parameters = getattr(self.header_fetch_parse(name, value), "params", ()) if len(value) > SHORT_LINE else ()
-        if any(len(each) > SHORT_LINE for each in parameters):
-            raise DeskinletError(f"A parameter in the mail's {name} has too long a name. Take it out.")
-        if _NEW_FIELD.search(field := super().fold_binary(name, value)):
-            raise DeskinletError(f"The mail's {name} holds a line break. Take it out.")
-        return field
-
-
-POLICY = _Policy(linesep="\r\n", cte_type="7bit", refold_source="long", max_line_length=LONGEST_LINE)
-
-
-class _Generator(BytesGenerator):
-    def _write_lines(self, lines: str) -> None:
-        """Write a part in pieces, since a list of all its lines would take nearly twice its size."""
-        start = 0
-        while start < len(lines):
-            end = lines.find("\n", start + PIECE_BYTES) + 1 or len(lines)
-            super()._write_lines(lines[start:end])  # type: ignore[misc]
-            start = end
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -75,7 +39,7 @@ class Draft:
     thread: Mapping[str, str]
     """The host's own Message-ID, In-Reply-To and References, by their names in lower case."""
     names: frozenset[str]
-    """Those of all its fields, in lower case."""
+    """The names of all its fields, in lower case."""
     header: bytes
     body: bytes
 
@@ -88,7 +52,7 @@ class Draft:
 
 
 def read_draft(mail: EmailMessage | bytes) -> Draft:
-    """Raises `DeskinletError` for a mail that cannot go out as it is. The host's own object is left as it was."""
+    """Read the host's mail without changing it. Raises `DeskinletError` if it cannot go out as it is."""
     try:
         draft = _read(mail)
     except DeskinletError:
@@ -96,18 +60,13 @@ def read_draft(mail: EmailMessage | bytes) -> Draft:
     except (AttributeError, LookupError, MessageError, RecursionError, TypeError, ValueError) as error:
         # Python's email package raises each of these for some malformed field.
         raise DeskinletError(f"A field of the mail is malformed: reading it raised {type(error).__name__}.") from error
-    if not (_is_fit_for_smtp(draft.header) and _is_fit_for_smtp(draft.body)):
+    if not (is_fit_for_smtp(draft.header) and is_fit_for_smtp(draft.body)):
         raise DeskinletError("A field of the mail has a NUL, a stray line break or an overlong word. Take it out.")
     return draft
 
 
-def _is_fit_for_smtp(data: bytes) -> bool:
-    has_whole_line_ends = data.count(b"\r") == data.count(b"\r\n") == data.count(b"\n")
-    return has_whole_line_ends and data.isascii() and b"\0" not in data and not _LONG_LINE_OF_BYTES.search(data)
-
-
 def _read(mail: EmailMessage | bytes) -> Draft:
-    head, body = _parts_of(mail)
+    head, body = header_and_body(mail)
     fields = [(name, value) for name, value in head.items() if name.lower() not in THREAD_FIELDS]
     if resent := next((name for name, _ in fields if name.lower() in RESENT_RECIPIENT_FIELDS), None):
         raise DeskinletError(f"A reply goes to those in To, Cc and Bcc, and not in {resent}. Take that field out.")
@@ -157,68 +116,6 @@ def addressed_to(data: bytes, recipients: Sequence[str]) -> bytes:
     return b"".join([_address_field("bcc", blind) if blind else b"", header, b"\r\n", body])
 
 
-def _parts_of(mail: EmailMessage | bytes) -> tuple[Message, bytes]:
-    """A mail's header, and its body in 7 bits."""
-    if isinstance(mail, EmailMessage):
-        return _flattened(mail)
-    if isinstance(mail, Message):
-        mail = mail.as_bytes()
-    if not isinstance(mail, bytes | bytearray):
-        raise DeskinletError(f"send takes an EmailMessage or its bytes, not {type(mail).__name__}.")
-    end = _HEADER_END.search(mail)
-    header, body = (mail[: end.start()], bytes(memoryview(mail)[end.end() :])) if end else (mail, b"")
-    try:
-        head = Parser(policy=POLICY).parsestr(header.decode("utf-8-sig"), headersonly=True)
-    except UnicodeDecodeError:
-        raise DeskinletError("The mail's header is not UTF-8.") from None
-    if head.get_payload():
-        raise DeskinletError("A line of the mail's header is no field.")
-    is_binary = re.search(rb"(?i)\ncontent-transfer-encoding: *binary", mail)
-    if body.isascii() and not (is_binary or b"\0" in body or _LONG_LINE_OF_BYTES.search(body)):
-        return head, body.replace(b"\r\n", b"\n").replace(b"\r", b"\n").replace(b"\n", b"\r\n")
-    del body
-    parser = BytesFeedParser(policy=POLICY)
-    for start in range(0, len(mail), PIECE_BYTES):  # Given the whole mail, Python copies it to six times its size.
-        parser.feed(mail[start : start + PIECE_BYTES])
-    head.set_payload(parser.close()._payload)  # type: ignore[attr-defined]
-    return _flattened(head)
-
-
-def _flattened(mail: Message) -> tuple[Message, bytes]:
-    copy, output = _in_seven_bits(mail), BytesIO()
-    generator = _Generator(output, mangle_from_=False, policy=POLICY)
-    copy._write_headers = lambda generator: None  # type: ignore[attr-defined]  # Its way to leave the header out.
-    generator.flatten(copy)
-    if not (body := output.getvalue()).isascii():
-        raise DeskinletError("A part of the mail cannot be written in 7 bits. Attach it as application/octet-stream.")
-    return copy, body
-
-
-def _in_seven_bits(part: Message) -> Message:
-    """A copy of a part that shares whatever content needs no encoding."""
-    copy, encoding = EmailMessage(POLICY), str(part.get("content-transfer-encoding", "")).lower()
-    payload: Any = part._payload  # type: ignore[attr-defined]  # get_payload would copy it, and decode its charset.
-    if part.is_multipart():
-        payload, encoding = [_in_seven_bits(each) for each in payload], ""
-    elif (
-        encoding == "binary"
-        or not (payload := payload or "").isascii()
-        or "\0" in payload
-        or _LONG_LINE.search(payload)
-    ):
-        data: Any = part.get_payload(decode=True)
-        is_text = part.get_content_maintype() == "text" and encoding != "base64" and b"\0" not in data
-        payload = (b2a_qp(data) if is_text else encodebytes(data)).decode()
-        encoding = "quoted-printable" if is_text else "base64"
-    for name, value in part.raw_items():
-        if name.lower() != "content-transfer-encoding":
-            copy.set_raw(name, value)
-    if encoding:
-        copy.set_raw("Content-Transfer-Encoding", "7bit" if encoding == "8bit" else encoding)
-    copy._payload = payload  # type: ignore[attr-defined]
-    return copy
-
-
 def _addresses_in(fields: Iterable[tuple[str, Any]]) -> dict[str, list[tuple[str, str]]]:
     """The names and addresses in each of the fields that can hold some."""
     found: dict[str, list[tuple[str, str]]] = {kind: [] for kind in ADDRESS_FIELDS}
@@ -262,7 +159,7 @@ def _encoded(text: str, name: str) -> str:
 
 
 def _is_plain(text: str) -> bool:
-    """What only looks like an encoded word is encoded too, so that the reader sees it as it was."""
+    """Whether text may stay unencoded. What looks like an encoded word may not, since its reader would decode it."""
     return text.isascii() and "=?" not in text
 
 

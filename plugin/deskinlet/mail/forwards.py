@@ -82,7 +82,7 @@ def _copied_text(text: str, copy: Introduction) -> str:
 
 
 def _attached(data: bytes, note: str) -> Forward | None:
-    """None for a file that is no mail or is past a limit. It is still an attachment."""
+    """Read an attached mail. A file that is no mail, or is past a limit, gives None and stays an attachment."""
     try:
         data, start = as_sent(data)
         fields, body_start = read_fields(data, start, len(data))

@@ -8,8 +8,8 @@ from html import escape
 from io import StringIO
 from typing import NamedTuple
 
-from deskinlet.mail.lists import Numbering
 from deskinlet.mail.markup import LONGEST_VALUE, VOID, Tag, tokens
+from deskinlet.mail.numbering import Numbering
 from deskinlet.mail.pieces import slices
 from deskinlet.mail.styles import (
     BLOCKS,
@@ -80,7 +80,7 @@ def text_pieces(html: str, *, words_only: bool = False) -> Iterator[str]:
 
 
 def _tokens(html: str) -> Iterable[Tag | str]:
-    """A page that is too large or tangled for a tree is read tag by tag, without its style sheets."""
+    """Read a page as a browser does. One that is too large or tangled is read tag by tag, without its style sheets."""
     from deskinlet.mail.html_tree import TangledError, nested_tokens
 
     if len(html) > _LARGEST_TREE:
@@ -119,11 +119,13 @@ _known_layout = lru_cache(maxsize=1024)(_layout)
 
 
 class _Page:
+    """Turns a page's tags and words into text, which gathers in `written` until it is taken."""
+
     def __init__(self, words_only: bool) -> None:
         self.words_only = words_only
         self.written: list[str] = []
         self.last = ""
-        # Breaks and spaces are owed until there is a word to follow them.
+        # Breaks and spaces are written only once a word follows them.
         self.breaks = 0
         self.gap = ""
         self.bullet = ""

@@ -16,9 +16,9 @@ from turbohtml.cssom import StyleSheet
 from deskinlet.mail.markup import LONGEST_VALUE, VOID, Tag, for_parser
 
 _DEEPEST = 256
-# Work is counted in steps, and to try a selector on one element is one step. Each character of a page allows it so many.
+# Work is counted in steps, such as trying a selector on one element. A page may take so many for each character.
 _STEPS_PER_CHARACTER = 500
-# To make an element costs the first, and to copy a character onto one costs the second.
+# These are the steps that it takes to make an element, and to copy one character of an attribute or a rule onto it.
 _ELEMENT_STEPS, _COPY_STEPS = 1000, 10
 _MANY_TAGS = re.compile(r"(?:[^<]*+<){5000}+")
 
@@ -164,7 +164,7 @@ def _rules(sheets: list[str]) -> Iterator[tuple[tuple[int, int, int], str, str]]
 
 
 def _absolute(url: str, base: str) -> str:
-    """Without a base, what begins with a host's name was meant as an address on the web."""
+    """Make a URL absolute. Without a base, what begins with a host's name was meant as an address on the web."""
     url = url.strip()
     if len(url) > LONGEST_VALUE:
         return url

@@ -84,7 +84,10 @@ def _is_for_bounces(words: list[str]) -> bool:
 
 
 def _is_redirected(headers: Headers, sender: Sender) -> bool:
-    """Exchange marks all that a mailbox's rules send. An answer is from that mailbox; a redirect keeps its author."""
+    """Whether an Exchange rule passed on somebody else's mail.
+
+    Exchange marks all that a mailbox's rules send. An answer is from that mailbox, but a redirect keeps its author.
+    """
     mailboxes = [each.address.lower() for each in read_addresses(headers.get_all(_RULES_LOOP)) if each.address]
     author = sender.author.address.lower()
     if not (mailboxes and author) or author in mailboxes or _keyword(headers, "auto-submitted") == "auto-replied":

@@ -40,7 +40,7 @@ class Reported(NamedTuple):
 
 
 def read_report(fields: Headers, headers: Headers, sender: Sender, root: Part, body: Body) -> Reported:
-    """`fields` are the mail's `headers` before decoding."""
+    """Read what a mail reports, if anything. `fields` are its `headers` before decoding."""
     if not (standard := report_format(headers, sender, root)):
         return Reported()
     # Some servers write the standard fields into their text.
@@ -80,7 +80,7 @@ def _receipt(stated: Headers, sender: Sender) -> Report:
 
 
 def _delivery(groups: list[Headers], fields: Headers, sender: Sender, root: Part, body: Body) -> Report:
-    """One report may tell of several recipients. It is then about those who fared worst."""
+    """Read a delivery report. If it tells of several recipients, it is about those who fared worst."""
     entries = [entry for group in groups for entry in _entries(group) if "action" in entry or _recipient(entry)]
     kind: ReportKind = min(map(_outcome, entries), key=_WORST_FIRST.index, default="failed")
     entries = [entry for entry in entries if _outcome(entry) == kind]
@@ -109,7 +109,7 @@ def _entries(group: Headers) -> Iterator[Headers]:
 
 
 def _outcome(entry: Headers) -> ReportKind:
-    """Servers have their own words for failure, such as "expired" and "error"."""
+    """What became of the mail for one recipient. Any unknown action, such as "expired" or "error", is a failure."""
     action = entry.get("action", "").lower()
     if action.startswith(("delay", "defer")):
         return "delayed"
@@ -135,7 +135,10 @@ def _own_ids(original: Headers, stated: Headers) -> tuple[str, ...]:
 
 
 def _original_id(own_ids: tuple[str, ...], fields: Headers, cited: tuple[str, ...]) -> str | None:
-    """A report that encloses no id may answer the original. One that only repeats what that cited does not."""
+    """The reported mail's own id, or else the id that the report answers.
+
+    Some servers only repeat the original's In-Reply-To, so an id that the original cited does not count.
+    """
     answered = first_id(fields, "in-reply-to")
     return next(iter(own_ids), None if answered in cited else answered)
 

@@ -60,7 +60,7 @@ def is_reply(subject: str) -> bool:
 
 
 def is_reply_in_finnish(subject: str) -> bool:
-    """The same letters mark a forward in Danish and Norwegian, which is the safer guess."""
+    """Whether it begins with "VS:". In Danish and Norwegian that marks a forward, which is the safer guess."""
     return bool(_FINNISH_REPLY.match(subject))
 
 

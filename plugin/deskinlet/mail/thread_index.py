@@ -8,10 +8,10 @@ HEADER_BYTES, STEP_BYTES = 22, 5
 MOST_STEPS = 100
 
 
-def following(parents: str | None) -> str | None:
+def following(parent_index: str | None) -> str | None:
     """The index of an answer to a mail that has this one. Each answer adds a step to its parent's."""
     with suppress(ValueError):
-        index = b64decode("".join((parents or "").split()), validate=True)
+        index = b64decode("".join((parent_index or "").split()), validate=True)
         steps, rest = divmod(len(index) - HEADER_BYTES, STEP_BYTES)
         if steps >= 0 and not rest:
             # The step's time stays zero: it orders only the answers to one mail.

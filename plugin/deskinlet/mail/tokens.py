@@ -70,7 +70,7 @@ def spelt_plainly(token: str) -> str:
 def reply_headers(
     token: str, *, in_reply_to: str | None, references: Iterable[str] | str, auto_reply: bool
 ) -> dict[str, str]:
-    """The token stands in three places, because Gmail replaces Message-ID and clients trim References."""
+    """Make a reply's headers. Three hold the token, because Gmail replaces Message-ID and clients trim References."""
     parents = _message_ids([in_reply_to or ""])[-1:]
     earlier = _message_ids([references] if isinstance(references, str) else references)
     thread = [cited for cited in dict.fromkeys(earlier) if cited not in parents] + parents
@@ -100,7 +100,7 @@ def _unfolded(message_id: str) -> str:
 
 
 def _sign(key: bytes, body: str, tenant: str, private: bool) -> str:
-    """Privacy lies in the signature alone, so nobody can take it out of a token."""
+    """Sign a token. Only the signature says whether it is private, so nobody can take that out of it."""
     return _encode(hmac.digest(key, f"{'private ' * private}{body}\0{tenant}".encode(), "sha256")[:20])
 
 

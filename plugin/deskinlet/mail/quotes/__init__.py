@@ -82,7 +82,7 @@ def _without(lines: list[str], quotes: list[_Quote]) -> list[str]:
 
 
 def _join_wrapped(lines: list[str], quotes: list[_Quote]) -> list[_Quote]:
-    """Under a whole reply, the pieces of a quote are one if all that parts them is the ends of its own long lines."""
+    """Join the pieces of a quote below a whole reply, if only the wrapped ends of its own long lines part them."""
     first = quotes[0]
     pieces = [first, *takewhile(lambda quote: not quote.introduced, quotes[1:])]
     are_one = all(_is_wrapped(*lines[above.end - 1 : below.start + 1]) for above, below in pairwise(pieces))
@@ -117,7 +117,10 @@ def _outside(lines: list[str], quotes: list[_Quote]) -> list[str]:
 
 
 def _quotes(lines: list[str], is_pasted: Callable[[list[str]], bool] | None) -> list[_Quote]:
-    """`is_pasted` judges an introduction. It is None where the mail does not tell whom it answers."""
+    """Find the quotes above any forwarded mail.
+
+    `is_pasted` says whether some lines introduce a stranger's mail. It is None if we cannot tell who is a stranger.
+    """
     quotes: list[_Quote] = []
     floor = position = 0
     may_cut = True
@@ -190,7 +193,7 @@ def _start_of_introduction(lines: list[str], floor: int, quote: int) -> int:
 
 
 def _own_introduction(first: list[str]) -> list[str]:
-    """Apple Mail and Hotmail put the introduction inside the quote."""
+    """Find an introduction among a quote's first lines, where Apple Mail and Hotmail put it."""
     first = [line for line in first if line]
     for length in (1, 2):
         if attributions.attribution_length(first[:length]) == length:

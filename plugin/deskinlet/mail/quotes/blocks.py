@@ -57,7 +57,7 @@ def read_block(lines: list[str]) -> tuple[list[Field], int]:
 
 
 def split_run_together(line: str) -> list[str]:
-    """Yahoo and Samsung write a block as one line, such as "From: Ada <ada@example.org>To: …"."""
+    """Cut a block into its fields where it is one line, as Yahoo and Samsung write: "From: Ada <…>To: …"."""
     starts = [0]
     for word in _LABEL.finditer(line):
         # A label is the word's last capital onwards, as in "CETSubject: ".
@@ -91,7 +91,10 @@ def author_and_subject(fields: list[Field], expected_subject: str) -> tuple[str,
 
 
 def _likely_author(fields: list[Field], unknown: list[Field]) -> Field | None:
-    """Every program names the author before the recipients. Outlook may give only a name, and ends with the subject."""
+    """Guess which field names the author, where its label is unknown.
+
+    Every program names the author before the recipients. Outlook may give only a name, and ends with the subject.
+    """
     if fields[0] in unknown and not fields[-1].has_address:
         return fields[0]
     first = next((each for each in fields if each.has_address and (each in unknown or each.role == "to")), None)

@@ -1,4 +1,7 @@
-"""A reply goes to whoever wrote the copy. Anyone else's mail was forwarded or pasted, whatever the subject says."""
+"""Tells a reply's own history from somebody else's mail.
+
+A reply goes to whoever wrote the mail that it quotes. Anyone else's was forwarded or pasted, whatever the subject says.
+"""
 
 import re
 from collections.abc import Sequence
@@ -35,7 +38,7 @@ class Correspondents:
         return not spellings(address).isdisjoint(each.address.lower() for each in self._recipients)
 
     def is_stranger(self, address: str) -> bool:
-        """Whether this is surely none of them."""
+        """Whether an address is surely none of the correspondents'."""
         is_author = address.lower() in spellings(self._author.address)
         return self.are_known and bool(address) and not is_author and not self._has(address.lower())
 
@@ -46,7 +49,7 @@ class Correspondents:
         )
 
     def _names_a_stranger(self, introduction: list[str]) -> bool:
-        """Outlook gives only the name of a colleague, and Thunderbird of anybody."""
+        """Whether an introduction without an address is a stranger's. Outlook and Thunderbird may give only a name."""
         if not self._name_words.isdisjoint(_words(author_line(introduction))):
             return False
         if subject := _words(_PREFIXES.sub("", copied_field(introduction, "subject"))):

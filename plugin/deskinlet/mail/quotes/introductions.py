@@ -37,7 +37,10 @@ class Introduction:
 
 
 def first_introduction(text: str, expected_subject: str) -> Introduction | None:
-    """None also where the first cannot be read, since a later one introduces a mail inside that copy."""
+    """Find the lines that introduce the first copied mail, or return None.
+
+    If those cannot be read, the search ends, since any later ones introduce a mail inside that copy.
+    """
     written = text[:_MOST_CHARACTERS].split("\n", _MOST_LINES)[:_MOST_LINES]
     lines = _Lines(written, expected_subject)
     for position, line in enumerate(written):
@@ -50,6 +53,8 @@ def first_introduction(text: str, expected_subject: str) -> Introduction | None:
 
 
 class _Lines:
+    """The start of a text. Its first three methods each read one form of introduction at a line, or return None."""
+
     def __init__(self, written: list[str], expected_subject: str) -> None:
         self._written, self._expected_subject = written, expected_subject
         self._bare = list(map(_bare, written))
@@ -94,7 +99,7 @@ class _Lines:
         )
 
     def sentence(self, position: int) -> Introduction | None:
-        """In any language it gives the date and the minute, and ends in a colon."""
+        """Read a sentence such as "On …, Ada wrote:". In any language it has a date and time, and ends in a colon."""
         if not self._bare[position].endswith((":", "：")):
             return None
         length = attributions.attribution_length(self._bare[max(position - 3, 0) : position + 1])

@@ -74,7 +74,7 @@ def _as_text(text: str) -> str:
 
 
 def _notes(page: Page, source: str) -> str:
-    """They stand above the mail, where its sender cannot push them out of sight."""
+    """Write the notes on blocked images and hidden text. They go above the mail, where its sender cannot hide them."""
     notes = ""
     if page.has_blocked_images or (page.is_blank and _REMOTE_URL.search(source)):
         notes += f"<div {_NOTE}>Images from the web are not shown.</div>"

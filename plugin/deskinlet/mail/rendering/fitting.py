@@ -81,7 +81,7 @@ def keep_apart(style: Style, default_padding: float) -> None:
 
 
 def cell_text(text: str) -> str:
-    """As HTML in which a table cannot break a number, and a long link cannot widen the table."""
+    """Write text as HTML in which a table cannot break a number, and a long link cannot widen the table."""
     pieces, position = [], 0
     for match in _NUMBER_OR_LONG_WORD.finditer(text):
         if match["long"] or not _CANNOT_BREAK.fullmatch(match[0]):

@@ -59,18 +59,18 @@ class Form:
             yield start, next(ends, len(self.body))
 
     def _unquoted(self, start: int, stop: int) -> bytes:
-        """`unquote_to_bytes` takes tens of bytes for each escape, so it gets blocks that end outside of one."""
+        """Decode a URL-encoded value a block at a time, since `unquote_to_bytes` takes tens of bytes an escape."""
         value = BytesIO()
         while start < stop:
             block = self.body[start : min(start + BLOCK_BYTES, stop)]
-            if len(block) == BLOCK_BYTES and b"%" in block[-2:]:
+            if len(block) == BLOCK_BYTES and b"%" in block[-2:]:  # The block would end within an escape.
                 block = block[: block.rindex(b"%")]
             value.write(unquote_to_bytes(block.replace(b"+", b" ")))
             start += len(block)
         return value.getvalue()
 
     def _parts_from_the_last(self) -> Iterator[Part]:
-        """Only a field's whole head or the body's end closes a part. Any other delimiter is the mail's text."""
+        """Find the fields. Only the next one's whole head or the body's end closes one, and no bare delimiter."""
         delimiter = f"\r\n--{self.boundary}".encode()
         found = islice(self._search(re.escape(delimiter) + _HEAD, lead=b"\r\n"), MAX_PARTS + 1)
         heads = [(_NAME.search(head[1]), at + head.start(), at + head.end() + 2) for at, head in found]

@@ -65,7 +65,10 @@ def _last_of_the_mail(form: Form, first: int) -> int:
 
 
 def _header_quotes_the_form(form: Form, mail: Part) -> bool:
-    """SendGrid posts decoded copies of some headers. If those hold fields too, nothing tells which are true."""
+    """Whether the mail's header, once decoded, holds what looks like a field of the form.
+
+    SendGrid posts decoded copies of some headers. If those hold fields too, nothing tells which fields are true.
+    """
     header = _END_OF_HEADER.split(form.body[mail.start : min(mail.stop, mail.start + MAX_HEADER_BYTES)], 1)[0]
     decoded = decode_words(header.decode(errors="replace"))
     return f"--{form.boundary}" in decoded and "form-data;" in decoded.lower()
