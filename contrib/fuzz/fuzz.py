@@ -1,17 +1,11 @@
-"""Fuzz what reads mail, replies, tokens and servers' answers. From the root, with atheris installed:
+"""Fuzz what reads mail, replies, tokens, services' posts and servers' answers. From the root, with atheris installed:
 
     mkdir -p /tmp/found
-    python -m contrib.fuzz.fuzz parser /tmp/found fixtures/mail fixtures/reported -max_total_time=120 -timeout=5
-    python -m contrib.fuzz.fuzz reports /tmp/found fixtures/mail fixtures/reported -max_total_time=120 -timeout=5
-    python -m contrib.fuzz.fuzz forwards /tmp/found fixtures/mail fixtures/reported -max_total_time=120 -timeout=5
-    python -m contrib.fuzz.fuzz drafts /tmp/found contrib/fuzz/seeds fixtures/mail -max_total_time=120 -timeout=5
-    python -m contrib.fuzz.fuzz detaching /tmp/found contrib/fuzz/seeds fixtures/mail -max_total_time=120 -timeout=5
-    python -m contrib.fuzz.fuzz smtp /tmp/found contrib/fuzz/seeds -max_total_time=60
-    python -m contrib.fuzz.fuzz imap /tmp/found contrib/fuzz/seeds -max_total_time=60
-    python -m contrib.fuzz.fuzz thread-index -max_total_time=60
-    python -m contrib.fuzz.fuzz tokens -max_total_time=60
+    python -m contrib.fuzz.fuzz parser /tmp/found contrib/fuzz/seeds fixtures/mail fixtures/reported \\
+        -dict=contrib/fuzz/words.dict -max_len=4096 -max_total_time=120 -timeout=5
 
-Everything after the target goes to libFuzzer, which writes the inputs that it finds into the first folder.
+Run it without a target to list them all. Everything after the target goes to libFuzzer, which writes the inputs that
+it finds into the first folder.
 Where atheris has no wheel, it builds with Debian's clang-14 and libclang-rt-14-dev, and CLANG_BIN=/usr/bin/clang-14.
 """
 
@@ -25,9 +19,10 @@ with atheris.instrument_imports(include=["deskinlet", "email", "flufl"]):
     from deskinlet.mail import load_parsers
     from deskinlet.mail.tokens import Tokens, reply_headers
     from deskinlet_hostapi.answers import check_conversation_id
-    from tests.mail.promises import check_forward, check_reading, check_report
+    from tests.mail import promises as reading
     from tests.mail.samples import read
-    from tests.sending import promises
+    from tests.sending import promises as sending
+    from tests.web import promises as posting
 
     load_parsers()  # Loaded at their first call, they would not be instrumented.
 
@@ -59,19 +54,25 @@ def check_tokens(data: bytes) -> None:
 
 
 TARGETS = {
-    "parser": check_reading,
-    "reports": check_report,
-    "forwards": check_forward,
+    "parser": reading.check_reading,
+    "header": reading.check_header,
+    "reports": reading.check_report,
+    "forwards": reading.check_forward,
+    "quotes": reading.check_reply,
+    "html": reading.check_html,
+    "styles": reading.check_styles,
+    "posts": posting.check_post,
+    "json": posting.check_json,
     "tokens": check_tokens,
-    "drafts": promises.check_draft,
-    "detaching": promises.check_detaching,
-    "thread-index": promises.check_thread_index,
-    "smtp": promises.check_smtp_reply,
-    "imap": promises.check_imap_listing,
+    "drafts": sending.check_draft,
+    "detaching": sending.check_detaching,
+    "thread-index": sending.check_thread_index,
+    "smtp": sending.check_smtp_reply,
+    "imap": sending.check_imap_listing,
 }
 
 if __name__ == "__main__":
     if len(sys.argv) < 2 or sys.argv[1] not in TARGETS:
-        sys.exit(__doc__)
+        sys.exit(f"{__doc__}\nThe targets: {', '.join(TARGETS)}.")
     atheris.Setup([sys.argv[0], *sys.argv[2:]], TARGETS[sys.argv[1]])
     atheris.Fuzz()

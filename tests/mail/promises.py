@@ -1,9 +1,10 @@
 """What must hold for any bytes at all. The property tests and the fuzzer share it."""
 
 import re
+from datetime import UTC
 from html.parser import HTMLParser
 
-from deskinlet.mail import LimitExceeded, render_html, summarize
+from deskinlet.mail import LimitExceeded, received, render_html, subjects, summarize
 from tests.mail.samples import OURS, read
 
 
@@ -58,6 +59,32 @@ def check_forward(data):
         rest = b" Help\nTo: support@example.com\nContent-Type: %b\n\n%b" % (kind, data)
         check_reading(b"Subject: Fwd:" + rest)
         assert read(b"Subject: Re:" + rest).forwarded is None
+
+
+def check_reply(data):
+    """The bytes as the text of a reply, whose history is left out."""
+    check_reading(b"Subject: Re: Help\nFrom: ada@example.org\nTo: support@example.com\n\n" + data)
+
+
+def check_html(data):
+    """The bytes as an HTML body."""
+    check_reading(b"Content-Type: text/html; charset=utf-8\n\n" + data)
+
+
+def check_styles(data):
+    """The bytes as a style sheet, and as the style of each kind of element that has a layout of its own."""
+    page = b'<table @><tr><td @>12 EUR<img @ src="cid:a"><ol @><li id=a>One<p class=b><a @ href="a.org">Two</a>'
+    check_html(b"<style>%b</style>%b" % (data, page.replace(b"@", b'style="%b"' % data)))
+
+
+def check_header(data):
+    """The bytes as a mail's header, and as each field from which its arrival or its first subject is read."""
+    for header in (data, *(b"%b: %b" % (name, data) for name in (b"Received", b"Date", b"From", b"Subject"))):
+        fields = received.top_fields(header)
+        dates = (received.by_last_server(fields), received.by_gmail(fields), received.by_author(fields))
+        assert all(date is None or date.tzinfo is UTC for date in dates)
+        assert all(address == address.lower() for address in received.authors(fields))
+        assert subjects.without_prefixes(subject := fields.get("subject", "")) in subject
 
 
 class _Inspector(HTMLParser):

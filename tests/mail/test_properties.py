@@ -1,11 +1,14 @@
 from email.headerregistry import Address
 from email.message import EmailMessage
 
+import pytest
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
-from tests.mail.promises import check_reading
+from tests.mail.promises import check_header, check_reading, check_reply, check_styles
 from tests.mail.samples import FIXTURES, REPORTED, read
+from tests.rig import ROOT
+from tests.web.promises import check_json, check_post
 
 seeded = settings(derandomize=True, database=None, deadline=None, max_examples=150, suppress_health_check=HealthCheck)
 
@@ -52,3 +55,9 @@ def test_what_the_standard_library_writes_comes_back(name, text, file):
     mail = read(message.as_bytes())
     assert (mail.author.address, mail.text, mail.reply_text) == ("customer@example.org", text, text)
     assert [(each.filename, each.data) for each in mail.attachments] == [("relevé.pdf", file)]
+
+
+@pytest.mark.parametrize("check", [check_header, check_reply, check_styles, check_json, check_post])
+def test_the_fuzzers_seeds_keep_the_promises(check):
+    for seed in (ROOT / "contrib/fuzz/seeds").iterdir():
+        check(seed.read_bytes())
