@@ -144,6 +144,7 @@ def test_an_answer_to_outlook_continues_its_thread_index(rig, smtp, send):
         (b"To: a@example.org\nSubject: \xff\n\nText", "UTF-8"),
         (b"To: Team: a@example.org;example.org;\n\nText", "malformed"),
         (b"To: a" + b"(" * 400 + b"@example.org\n\nText", "malformed"),
+        (b"To: a@example.org\nDate: 2 Dec 99999999999 10:00 +0000\n\nText", "malformed"),
         (b"To: a@example.org\nContent-Type: text/plain; " + b"x" * 1100 + b"=a\n\nText", "too long a name"),
         (b"To: a@example.org\n" + b"X" * 1100 + b": a\n\nText", "overlong"),
     ],

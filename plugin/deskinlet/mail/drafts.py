@@ -57,7 +57,7 @@ def read_draft(mail: EmailMessage | bytes) -> Draft:
         draft = _read(mail)
     except DeskinletError:
         raise
-    except (AttributeError, LookupError, MessageError, RecursionError, TypeError, ValueError) as error:
+    except (AttributeError, LookupError, MessageError, OverflowError, RecursionError, TypeError, ValueError) as error:
         # Python's email package raises each of these for some malformed field.
         raise DeskinletError(f"A field of the mail is malformed: reading it raised {type(error).__name__}.") from error
     if not (is_fit_for_smtp(draft.header) and is_fit_for_smtp(draft.body)):
