@@ -22,7 +22,7 @@ def check_post(data):
     for service, kind in ((mailgun, URL_ENCODED), (mailgun, MULTIPART), (sendgrid, MULTIPART), (postmark, "")):
         with suppress(Refused):
             assert _received(service, data, kind).recipients
-    mail = b"Subject: Help\r\n\r\n%b\r\n" % data
+    mail = b"Subject: Help\r\n\r\n%b\r\nBye\r\n" % data
     for service, client in (
         (mailgun, Mailgun),
         (mailgun, MailgunWithAttachments),
