@@ -15,7 +15,7 @@ from tests.rig import KEY, ROOT
 
 PROJECTS = {
     "peewee": [
-        *("hooks", "testing", "flask", "attachments", "imap-cutover", "recipes", "sending", "tidying"),
+        *("hooks", "testing", "flask", "attachments", "imap-cutover", "recipes", "sending", "outgoing", "tidying"),
         *("ticket-recipes", "celery", "fastapi", "no-orm"),
     ],
     "django": ["django", "django-tests"],

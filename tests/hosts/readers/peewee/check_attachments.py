@@ -36,6 +36,15 @@ def test_inline_image_points_at_its_blob(inlet, screenshot):
     assert f'src="/files/{key}/{path.name}"' in desk.Comment.get().body
 
 
+def test_erasing_a_mail_deletes_its_blobs(inlet, screenshot):
+    erased, kept = (deliver(inlet, b"From: %b@example.org\n" % name + screenshot).key for name in (b"ada", b"bob"))
+
+    inlet.deliveries.erase("ada@example.org")
+
+    assert [(blob_desk.BLOBS / key).exists() for key in (erased, kept)] == [False, True]
+    assert [blob.ref.partition("/")[0] for blob in blob_desk.Blob.select()] == [kept]
+
+
 def test_mail_waits_while_the_store_is_down(inlet, inlet_clock, screenshot):
     blob_desk.BLOBS.touch()
     assert deliver(inlet, screenshot).reason == "try-later"
