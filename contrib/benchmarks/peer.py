@@ -20,7 +20,7 @@ BESIDE = "django-helpdesk's own importer"
 def throughput(bench: Bench) -> Iterator[Result]:
     """Timed: `inlet.ingest` of a folder, through ledger and parser into a one-row host. Neither side notifies.
 
-    `ingest` accepts up to 100 mails in one commit, and stores each in a commit that also claims the next.
+    `ingest` accepts up to 1 MB of mail in one commit, and stores each in a commit that also claims the next.
     """
     site, rounds, size = Installation(bench, "SQLite"), bench.size(7, quick=3), bench.size(200, quick=48)
     folders = mails.folders(site.folder, size)

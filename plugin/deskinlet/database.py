@@ -34,7 +34,7 @@ class PerThread:
 
     @property
     def _thread(self) -> threading.local:
-        if predates_gevent(self._local):
+        if type(self._local) is not threading.local:  # gevent has replaced that class.
             self._local = threading.local()
         return self._local
 

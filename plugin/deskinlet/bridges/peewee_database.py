@@ -113,7 +113,9 @@ class PeeweeBridge(Bridge):
             self._pid = os.getpid()
             if not self._db.in_transaction():
                 self._db._state.reset()  # The socket is the parent's.
-        drivers.suit_pooler(self._db.connection())  # It connects, if need be.
+        driver = self._db.connection()  # It connects, if need be.
+        if not self._sqlite:
+            drivers.suit_pooler(driver)
 
     def _drop_broken_connection(self) -> None:
         if not self._db.in_transaction() and not self._db.is_connection_usable():

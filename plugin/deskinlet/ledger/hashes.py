@@ -43,14 +43,17 @@ class Spelling:
 
     def of_hashes(self, hashes: Iterable[str], *, without: str = "") -> frozenset[str]:
         """Respell the hashes of addresses, and leave out that of the address `without`."""
-        return frozenset(self._hashes.get(each, each) for each in hashes) - {short_hash(self.of(without))}
+        respelt = frozenset([self._hashes.get(each, each) for each in hashes])
+        return respelt and respelt - {short_hash(self.of(without))}
 
 
 def cited_hashes(mail: Summary) -> list[str]:
     """Hash the latest ids that a mail cites, beginning with its parent's."""
+    if not (ids := mail.cited_ids[:MAX_CITED]):
+        return []
     # A mailer that repeats one Message-ID and cites it would otherwise join everything that it sends.
     own = mail.message_id and short_hash(mail.message_id)
-    return [each for each in dict.fromkeys(map(short_hash, mail.cited_ids[:MAX_CITED])) if each != own]
+    return [each for each in dict.fromkeys(map(short_hash, ids)) if each != own]
 
 
 def conversation_hash(conversation_id: str) -> str:

@@ -31,7 +31,7 @@ _PLAIN = str.maketrans(dict(zip("øłđðħı’", "olddhi'", strict=True)) | {"
 
 
 def of_summary(mail: Summary) -> list[str]:
-    people = (part for each in (mail.author, mail.reply_address) for part in (each.name, each.address))
+    people = (part for each in {mail.author, mail.reply_address} for part in (each.name, each.address))
     return of_mail(storable(mail.subject, 1000), *(storable(part, 320) for part in people))
 
 
@@ -73,7 +73,8 @@ def _of_text(text: str, limit: int) -> list[str]:
     text = _folded(text)
     words = _WORD.findall(text)
     ends = [word[found.start() :] for word in words for found in _BEGINNING.finditer(word)]
-    others = [*_WORD.findall(_JOINT.sub("", text)), *(base_address(word) for word in words if "+" in word)]
+    joined = _WORD.findall(_JOINT.sub("", text)) if "'" in text or "-" in text else []
+    others = [*joined, *(base_address(word) for word in words if "+" in word)]
     return list(islice(dict.fromkeys(word[:LONGEST_WORD] for word in (*words, *ends, *others)), limit))
 
 

@@ -78,7 +78,7 @@ def _is_repeated(other: list[Passage], plain: str) -> bool:
 
 
 def _squeezed(text: str) -> str:
-    return "".join(text.split()).replace(">", "")
+    return "".join(text.replace(" ", "").split()).replace(">", "")  # Without the spaces, there is little to split.
 
 
 def _start(passages: list[Passage], *, words_only: bool) -> str:

@@ -10,6 +10,8 @@ _SLICE = re.compile(r".{1,65536}+[^&\s]{0,64}+", re.DOTALL)
 
 def blocks(data: bytes) -> Iterator[bytes]:
     """Whole lines. An enormous one is cut between words, or else between UTF-8's characters or quoted bytes."""
+    if 0 < len(data) <= 65536:
+        return iter([data])
     return (found[0] for found in _BLOCK.finditer(data))
 
 

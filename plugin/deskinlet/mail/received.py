@@ -9,6 +9,8 @@ from deskinlet.mail.fields import as_sent, read_fields
 from deskinlet_hostapi import Headers
 
 _TOP_BYTES = 2**16
+# A whole Received field, which ends only where the next field begins.
+_RECEIVED = re.compile(rb"^received:.*+(?:\n[ \t].*+)*+(?=\n[!-9;-~]++:)", re.IGNORECASE | re.MULTILINE)
 _PIECE_OF_HOP = 500  # Comments that never close take quadratic time to find.
 # Gmail's last hop names itself by an address inside Google.
 _GMAIL_HOP = re.compile(r"by (?:10\.[\d.]++|2002:[\da-f:]++) +with smtp |(?:from \S++ +)?by mx\.google\.com[ ;]")
@@ -18,6 +20,13 @@ def top_fields(data: bytes) -> Headers:
     """The start of the header, where the last server and any exporter write. It costs the same for mail of any size."""
     top, start = as_sent(data[:_TOP_BYTES])
     return read_fields(top, start, len(top))[0]
+
+
+def fields_to_last_hop(data: bytes) -> Headers:
+    """The start of the header down to the topmost Received, or all of it if there is none."""
+    top, start = as_sent(data[:_TOP_BYTES])
+    hop = _RECEIVED.search(top, start)
+    return read_fields(top, start, hop.end() if hop else len(top))[0]
 
 
 def authors(fields: Headers) -> list[str]:

@@ -14,7 +14,7 @@ from deskinlet.progress import Progress
 from deskinlet.transports.files.exports import arrival
 from deskinlet.transports.files.folders import find_mails
 
-BATCH_MAILS = 100
+BATCH_MAILS = 250
 BATCH_BYTES = 2**20
 
 

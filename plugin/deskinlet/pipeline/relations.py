@@ -87,11 +87,9 @@ class Relations:
         """
         self._spelling = Spelling(mail)
         self.parties = Parties.of_mail(mail, self._spelling, sent=sent)
+        self._mail = mail
         self._ours: Ours = mail.ours
         self._knows_customers = knows_customers
-        self._is_forward = subjects.is_forward(mail.subject)
-        self._colleagues = address_hashes(each for each in mail.participants if each.address in mail.ours)
-        self._desk = address_hashes(each for each in mail.participants if mail.ours.is_desk(each.address))
 
     def follows(self, row: DeliveryRow, *, directly: bool) -> bool:
         """Say whether the mail belongs with one that it cites. `directly` means that that one is its parent."""
@@ -106,6 +104,7 @@ class Relations:
     def is_aside_to(self, row: DeliveryRow) -> bool:
         """Say whether the mail is from a recipient of this stored question, and brings nobody else in."""
         answer, cited = self.parties, Parties.of_row(row, self._spelling)
+        desk = address_hashes(each for each in self._mail.participants if self._ours.is_desk(each.address))
         return (
             self._knows_customers
             and cited.stored
@@ -113,7 +112,7 @@ class Relations:
             and not (answer.dmarc_failed or cited.dmarc_failed or self._ours.is_desk(answer.author))
             and bool(answer.author)
             and short_hash(answer.author) in cited.recipients
-            and answer.participants - self._desk <= cited.participants
+            and answer.participants - desk <= cited.participants
         )
 
     def forwarded_among(self, parents: list[DeliveryRow]) -> list[DeliveryRow]:
@@ -121,7 +120,7 @@ class Relations:
 
         If mails of several people share the cited id, we cannot tell whose is meant, and none is returned.
         """
-        is_forward = self._knows_customers and self.parties.sent and self._is_forward
+        is_forward = self._knows_customers and self.parties.sent and subjects.is_forward(self._mail.subject)
         if not is_forward or len({(row.author, row.reply_address) for row in parents}) != 1:
             return []
         return [row for row in parents if _is_with_host(row) and not (row.outgoing or row.dmarc_failed)]
@@ -153,7 +152,8 @@ class Relations:
 
         If that leaves nobody, as at an internal desk, all recipients count.
         """
-        return self.parties.recipients - self._colleagues or self.parties.recipients
+        colleagues = address_hashes(each for each in self._mail.participants if each.address in self._ours)
+        return self.parties.recipients - colleagues or self.parties.recipients
 
 
 def _is_with_host(row: DeliveryRow) -> bool:

@@ -86,7 +86,7 @@ def _join_wrapped(lines: list[str], quotes: list[_Quote]) -> list[_Quote]:
     first = quotes[0]
     pieces = [first, *takewhile(lambda quote: not quote.introduced, quotes[1:])]
     are_one = all(_is_wrapped(*lines[above.end - 1 : below.start + 1]) for above, below in pairwise(pieces))
-    if are_one and hints.stands_alone(_written(lines[: first.start])):
+    if len(pieces) > 1 and are_one and hints.stands_alone(_written(lines[: first.start])):
         return [replace(first, end=pieces[-1].end), *quotes[len(pieces) :]]
     return quotes
 

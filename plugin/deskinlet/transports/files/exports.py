@@ -29,7 +29,7 @@ _EARLIEST = datetime(1971, 1, 1, tzinfo=UTC)
 
 
 def arrival(mail: SavedMail, now: datetime) -> Arrival:
-    fields = received.top_fields(mail.data)
+    fields = received.fields_to_last_hop(mail.data)
     # An exporter writes on top of the mail, and the server's Received stands above all that the sender wrote.
     exported = Headers(takewhile(lambda field: field[0].lower() not in ("received", "from"), fields.fields))
     labels = _takeout_labels(exported)
@@ -49,7 +49,7 @@ def _times(mail: SavedMail, fields: Headers) -> Iterator[datetime | None]:
     """The times at which the mail may have arrived, the most trustworthy first."""
     yield received.by_last_server(fields)
     yield _separator_time(mail.separator)
-    yield received.by_author(fields)
+    yield received.by_author(received.top_fields(mail.data))
 
 
 def _takeout_labels(exported: Headers) -> set[str]:

@@ -48,12 +48,12 @@ class SavedMail:
 def find_mails(paths: Iterable[str | os.PathLike[str]], refuse: Callable[[str], None]) -> Iterator[SavedMail]:
     """Every mail under the paths. What cannot be read is told to `refuse`, and stops nothing else."""
     for path in map(Path, paths):
-        files = _mail_files(path, refuse) if path.is_dir() else iter([path])
+        files = _mail_files(path, refuse) if path.is_dir() else iter([(path, path.parent.resolve())])
         empty = True
-        for file in files:
+        for file, parent in files:
             empty = False
             try:
-                yield from _read_file(file)
+                yield from _read_file(file, parent)
             except OSError as error:
                 refuse(f"{file}: {error.strerror}.")
             except (Unreadable, mbox.TooLarge) as error:
@@ -62,15 +62,17 @@ def find_mails(paths: Iterable[str | os.PathLike[str]], refuse: Callable[[str], 
             refuse(f"{path}: it holds no .eml file, mbox or Maildir.")
 
 
-def _mail_files(folder: Path, refuse: Callable[[str], None]) -> Iterator[Path]:
+def _mail_files(folder: Path, refuse: Callable[[str], None]) -> Iterator[tuple[Path, Path]]:
+    """List the files that may hold mail, each with the real path of its directory."""
     for parent, folders, names in os.walk(folder, onerror=lambda error: refuse(f"{error.filename}: {error.strerror}.")):
         # A Maildir's tmp holds mail that is still being written.
         folders[:] = sorted(name for name in folders if name != "tmp" or not {"cur", "new"} & {*folders})
-        in_maildir = Path(parent).resolve().name in ("cur", "new")
+        directory, real = Path(parent), Path(parent).resolve()
+        in_maildir = real.name in ("cur", "new")
         for name in sorted(name for name in names if not name.startswith(".")):
-            path = Path(parent, name)
+            path = directory / name
             if in_maildir or path.suffix.lower() in (".eml", *_MBOX_SUFFIXES) or _is_unmarked_mbox(path):
-                yield path
+                yield path, real
 
 
 def _is_unmarked_mbox(path: Path) -> bool:
@@ -87,8 +89,7 @@ def _starts_as_mbox(path: Path) -> bool:
         return mbox.is_start(file.read(1024))
 
 
-def _read_file(path: Path) -> Iterator[SavedMail]:
-    parent = path.parent.resolve()
+def _read_file(path: Path, parent: Path) -> Iterator[SavedMail]:
     in_maildir = parent.name in ("cur", "new")
     with io.BufferedReader(io.FileIO(path), 2**16) as file:
         opening = file.peek(2**16)
