@@ -1,5 +1,6 @@
 """Order holds through an outage of the host's, and one mail's trouble stays its own."""
 
+from contextlib import closing
 from datetime import timedelta
 
 import pytest
@@ -339,6 +340,46 @@ def test_a_leap_of_the_clock_does_not_end_the_wait_for_an_unfetched_parent(rig, 
     rig.work_for(120, step=20)
     rig.gmail.heal()
     rig.work_for(200, step=20)
+
+    assert desk.conversations() == whole_threads(1, 2)
+
+
+def once_relatives_are_read(rig, monkeypatch, meanwhile):
+    """Let another worker act between the look for a mail's parent and the decision whether the mail must wait."""
+    threads, look = rig.inlet.ledger.threads, rig.inlet.ledger.threads.citing
+
+    def look_and_let_go(*arguments):
+        monkeypatch.undo()
+        meanwhile()
+        return look(*arguments)
+
+    monkeypatch.setattr(threads, "citing", look_and_let_go)
+
+
+def test_an_answer_waits_for_a_parent_that_is_fetched_just_as_it_is_looked_for(rig, desk, box):
+    rig.gmail.fail("messages.get", "backend-error", message_id=box.receive(part(0, 0)))
+    box.receive(part(0, 1))
+    rig.work()
+    rig.clock.advance(10)
+
+    with closing(rig.twin()) as other, pytest.MonkeyPatch.context() as monkeypatch:
+        once_relatives_are_read(rig, monkeypatch, lambda: other.inlet.jobs.run(Job("reconcile", 1)))
+        rig.inlet.jobs.run(Job("deliver", 1))
+    assert "listed" not in rig.states()
+    rig.work_for(20, step=10)
+
+    assert desk.conversations() == whole_threads(1, 2)
+
+
+def test_an_answer_joins_a_parent_that_another_source_stores_just_as_it_is_looked_for(rig, desk):
+    for number, branch in enumerate(["north", "south"]):
+        come_by_branch(rig, part(0, number), branch)
+
+    with closing(rig.twin()) as other, pytest.MonkeyPatch.context() as monkeypatch:
+        once_relatives_are_read(rig, monkeypatch, lambda: other.inlet.jobs.run(Job("deliver", 1)))
+        rig.inlet.jobs.run(Job("deliver", 2))
+    assert desk.subjects()[0] == "0-0"
+    rig.work(1)
 
     assert desk.conversations() == whole_threads(1, 2)
 

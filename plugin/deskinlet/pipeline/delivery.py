@@ -32,8 +32,9 @@ class Pipeline:
         self._deliver_spam = deliver_spam
 
     def deliver(self, claim: Claim, desk: Desk, in_commit: Callable[[], None] | None = None) -> State:
-        """Take one claimed delivery to its outcome. If that is `stored`, `in_commit` runs in the same transaction.
+        """Take one claimed delivery to its outcome.
 
+        If the mail is stored, `in_commit` runs in that transaction, so that the caller can claim the next mail in it.
         Hooks still run for mail that an operator released, but nothing can suppress it again.
         """
         with self._host.holding(InHand()):
@@ -46,9 +47,10 @@ class Pipeline:
             return self._outcomes.veto(claim, veto, {})
 
         mail, flags = messages.read_mail(raw, row, claim.source, desk.ours)
+        parent_may_come = self._order.parent_may_come(claim, mail)
         thread = self._threader.read(claim, desk, mail, sent=not flags.isdisjoint(("sent", "draft")))
         attempt = Attempt(claim, mail, flags, thread, Copies(self._ledger, claim, desk, mail), in_commit)
-        if until := self._order.waits_until(claim, thread):
+        if until := self._order.waits_until(claim, thread, parent_may_come=parent_may_come):
             return self._outcomes.wait(attempt, until)
         if thread.echo and "draft" not in flags:
             thread.echo.settle(self._ledger, claim, mail)

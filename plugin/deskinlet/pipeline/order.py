@@ -15,6 +15,7 @@ from deskinlet.ledger import Ledger
 from deskinlet.ledger.claims import Claim
 from deskinlet.ledger.queue import LAST_CHANCE, has_had_last_chance
 from deskinlet.ledger.tables import WorkRow
+from deskinlet.mail import Mail
 from deskinlet.pipeline.threading import Thread
 
 FAILURES_OF_A_POSSIBLE_PARENT = 6
@@ -29,12 +30,29 @@ class Order:
         self._mailboxes = ledger.mailboxes
         self._now = clock.now
 
-    def waits_until(self, claim: Claim, thread: Thread) -> datetime | None:
+    def parent_may_come(self, claim: Claim, mail: Mail) -> bool:
+        """Say whether the mailbox has yet to hand over an earlier mail, which this one may cite or report on.
+
+        Ask before reading the mail's thread. The other way round, a parent that is fetched in between is missed twice.
+        """
+        if not (claim.source.is_mailbox and (mail.cited_ids or mail.report)):
+            return False
+        return self._mailboxes.has_unread_before(
+            claim.work,
+            backfilled=claim.row.origin == "backfill",
+            failures=FAILURES_OF_A_POSSIBLE_PARENT,
+            since=self._now() - LAST_CHANCE,
+        )
+
+    def waits_until(self, claim: Claim, thread: Thread, *, parent_may_come: bool) -> datetime | None:
         """Return when a mail that has to wait is due again, or None if it may go ahead.
 
         A mail that is dated before one that it waits for is moved behind that one in the queue.
         """
-        unsettled = self._queue.of("deliver", [row.id for row in thread.unsettled]).values()
+        ids = {row.id for row in thread.unsettled}
+        unsettled = self._queue.of("deliver", ids).values()
+        if len(unsettled) < len(ids):  # One has just been settled, so the thread must be read again.
+            return self._now() + A_MOMENT
         if ahead := [work for work in unsettled if _is_earlier(work, claim.work) and not has_had_last_chance(work)]:
             # Once this mail stands behind them, they cannot wait for it in turn.
             if (last := max(work.position for work in ahead)) > claim.work.position:
@@ -44,9 +62,7 @@ class Order:
             return self._now() + A_MOMENT
         if any(row.state == "accepted" and row.reason is None for row in thread.reported):
             return self._now() + A_MOMENT
-        may_come = (thread.lacks_reported and self._copy_may_come(claim)) or (
-            thread.orphan and self._parent_may_come(claim)
-        )
+        may_come = (thread.orphan and parent_may_come) or (thread.lacks_reported and self._copy_may_come(claim))
         return self._now() + LOOK_AGAIN if may_come else None
 
     def _behind(self, parent: WorkRow, claim: Claim) -> datetime:
@@ -62,14 +78,6 @@ class Order:
     def _copy_may_come(self, claim: Claim) -> bool:
         age = self._now() - min(claim.row.received_at, claim.row.recorded_at)
         return claim.source.kind == "imap" and timedelta() <= age < WAIT_FOR_SENT_COPY
-
-    def _parent_may_come(self, claim: Claim) -> bool:
-        return claim.source.is_mailbox and self._mailboxes.has_unread_before(
-            claim.work,
-            backfilled=claim.row.origin == "backfill",
-            failures=FAILURES_OF_A_POSSIBLE_PARENT,
-            since=self._now() - LAST_CHANCE,
-        )
 
 
 def _is_earlier(cited: WorkRow, work: WorkRow) -> bool:

@@ -55,7 +55,7 @@ class Attempt:
         return described(self.mail) | self.thread.parties.columns() | found
 
     def named(self, placement: Placement) -> str | None:
-        """The conversation that the mail is bound for, before any redirect."""
+        """The conversation that the mail's headers or the host named, before following an earlier move."""
         as_suggested = placement.conversation_id == self.thread.suggested.conversation_id
         return self.thread.named if as_suggested else placement.conversation_id
 
