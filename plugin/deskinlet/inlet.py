@@ -7,6 +7,7 @@ from contextlib import contextmanager
 from functools import partial
 from typing import TYPE_CHECKING, Any, Self
 
+from deskinlet import bridges
 from deskinlet.bridges.peewee_database import own_database
 from deskinlet.clock import Clock, LedgerClock
 from deskinlet.database import Bridge
@@ -171,6 +172,7 @@ class Inlet:
                 f"Both DESKINLET_DATABASE_URL and ledger_database in {hosts[0]} name a database. Keep one."
             )
         if hosts:
+            bridges.prepare()
             return self.host.database
         if not url:
             raise SetupError("The ledger has no database. Implement ledger_database, or set DESKINLET_DATABASE_URL.")

@@ -164,7 +164,7 @@ def erase(operations: Operations, author: str, all_tenants: bool, yes: bool, as_
         confirm(f"Erase {counted(count, 'mail')} from the ledger? This cannot be undone.", yes)
         with progress_bar("Erasing") as progress:
             count = operations.deliveries.erase(author, all_tenants=all_tenants, progress=progress)
-    report({"erased": count}, as_json, f"Erased {counted(count, 'mail')}. The host's own tables are not touched.")
+    report({"erased": count}, as_json, f"Erased {counted(count, 'mail')}. Delete the helpdesk's own copies there.")
 
 
 @deliveries.command()

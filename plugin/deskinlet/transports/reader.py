@@ -114,9 +114,11 @@ class Account:
 
 
 class Reader(Protocol):
-    def profile(self) -> Profile: ...
+    def profile(self) -> Profile:
+        """Tell the account's address, and the cursor from which only new mail follows."""
 
-    def changes(self, cursor: str) -> Iterator[Changes]: ...
+    def changes(self, cursor: str) -> Iterator[Changes]:
+        """List, a page at a time, the mail that has come or moved since the cursor."""
 
     def search(self, since: datetime, until: datetime | None, page: str | None, *, spam: bool = True) -> Listing:
         """List a page of a period's mail. Without `spam`, it is asked only what has left Spam and Trash."""
@@ -136,7 +138,8 @@ class Reader(Protocol):
     def watch(self) -> datetime | None:
         """Arm or renew the watch, and say when it lapses; None if it can have none. Only asked where push is set up."""
 
-    def unwatch(self) -> None: ...
+    def unwatch(self) -> None:
+        """Stop the provider's pushes for this mailbox."""
 
     def close(self) -> None:
         """Let go of any connection. It never raises."""

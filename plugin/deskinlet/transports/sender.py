@@ -56,7 +56,7 @@ class Unknown:
 
 Answer = Taken | NotTaken | Unknown
 NoReturn = Callable[[Taken], None]
-"""Is told, just before the step that sends, what that step will mean if it succeeds. What it raises must pass."""
+"""A sender calls this just before the step that sends, with the result if that succeeds. Never catch what it raises."""
 
 
 class Sender(Protocol):
