@@ -16,7 +16,7 @@ from tests.rig import KEY, ROOT
 PROJECTS = {
     "peewee": [
         *("hooks", "testing", "flask", "attachments", "imap-cutover", "recipes", "sending", "outgoing", "tidying"),
-        *("ticket-recipes", "celery", "fastapi", "no-orm"),
+        *("testing-replies", "ticket-recipes", "celery", "fastapi", "no-orm"),
     ],
     "django": ["django", "django-tests"],
     "sqlalchemy": ["sqlalchemy"],

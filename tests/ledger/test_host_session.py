@@ -1,5 +1,7 @@
 """Our routes run in the host's requests, and leave its SQLAlchemy session as they found it."""
 
+import subprocess
+import sys
 from contextlib import closing
 
 import flask
@@ -10,6 +12,7 @@ import deskinlet
 from tests.desks import SqlAlchemyDesk
 from tests.letters import SUPPORT, letter
 from tests.marks import on_every_database
+from tests.rig import KEY
 
 pytestmark = pytest.mark.parametrize("flavour", ["sqlalchemy"])
 
@@ -156,6 +159,27 @@ def test_an_operation_stands_or_falls_with_the_hosts_changes(rig, desk, caplog, 
     assert committed(rig) == []
     desk.session.commit()
     assert (rig.states(), committed(rig)) == (["discarded"], ["pending"])
+
+
+FIRST_CALL = """
+import sys, sqlalchemy.orm, deskinlet, deskinlet_hostapi
+session = sqlalchemy.orm.Session(sqlalchemy.create_engine(sys.argv[1]))
+class Host:
+    store_conversation = deskinlet_hostapi.hookimpl(lambda self: None)
+    ledger_database = deskinlet_hostapi.hookimpl(lambda self: deskinlet.bridges.sqlalchemy(session))
+inlet = deskinlet.Inlet.from_env([Host()], secret_keys=sys.argv[2])
+session.execute(sqlalchemy.text("INSERT INTO ticket VALUES ('pending')"))
+inlet.deliveries.discard(sys.argv[3])
+session.rollback()
+"""
+
+
+def test_a_processes_first_operation_commits_no_write_of_the_hosts(rig):
+    (key,) = rig.accept(letter())
+
+    subprocess.run([sys.executable, "-c", FIRST_CALL, rig.url, KEY, key], check=True)
+
+    assert (rig.states(), committed(rig)) == (["accepted"], [])
 
 
 def test_an_operation_commits_by_itself_if_the_host_has_only_read(rig, desk):
