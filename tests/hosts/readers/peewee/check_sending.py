@@ -57,7 +57,7 @@ def test_the_operators_commands_find_and_mend_a_failed_answer(inlet, smtp):
     failed = answers.Answer.get()
     assert (failed.state, "No such user" in failed.error) == ("failed", True)
 
-    listed, shown, *_ = commands_of("sending-1", failed.reply_key)
+    listed, shown, *_ = commands_of("outgoing-1", failed.reply_key)
     inlet.jobs.run_once()
 
     assert (failed.reply_key in listed, "No such user" in shown, answers.Answer.get().state) == (
