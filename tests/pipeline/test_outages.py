@@ -344,6 +344,33 @@ def test_a_leap_of_the_clock_does_not_end_the_wait_for_an_unfetched_parent(rig, 
     assert desk.conversations() == whole_threads(1, 2)
 
 
+def test_an_answer_stays_behind_a_parent_that_has_itself_stepped_back(rig, desk):
+    source, now = rig.inlet.ledger.sources.ensure("import", "files", None), rig.clock.now()
+    for number, seconds_ago in ((0, 1), (2, 2), (1, 3)):  # The first is dated last, and the answer is listed early.
+        rig.inlet.ledger.intake.accept(
+            source, str(number), Arrival(part(0, number), received_at=now - timedelta(seconds=seconds_ago)), "live"
+        )
+
+    rig.work()
+
+    assert desk.conversations() == whole_threads(1, 3)
+
+
+@on_every_database
+@pytest.mark.parametrize("size", [2, 3])
+def test_mails_that_cite_each_other_in_a_ring_do_not_wait_for_ever(rig, desk, size):
+    source, now = rig.inlet.ledger.sources.ensure("import", "files", None), rig.clock.now()
+    for number in range(size):  # Each cites the one before it, which is dated later, and the first cites the last.
+        mail = letter(str(number), id=str(number), cites=[str((number - 1) % size)])
+        rig.inlet.ledger.intake.accept(
+            source, str(number), Arrival(mail, received_at=now - timedelta(seconds=number)), "live"
+        )
+
+    rig.work()
+
+    assert rig.states() == ["stored"] * size
+
+
 def once_relatives_are_read(rig, monkeypatch, meanwhile):
     """Let another worker act between the look for a mail's parent and the decision whether the mail must wait."""
     threads, look = rig.inlet.ledger.threads, rig.inlet.ledger.threads.citing

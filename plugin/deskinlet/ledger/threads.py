@@ -31,6 +31,11 @@ CITING = (
     )
     .limit(MAX_CANDIDATES)
 )
+UNSETTLED_CITING = (
+    DeliveryRow.select(DeliveryRow.id, DeliveryRow.message_hash)
+    .join(CitationRow, on=CitationRow.delivery_id == DeliveryRow.id)
+    .where(*_OTHERS, DeliveryRow.state == "accepted", CitationRow.message_hash.in_(list_slot("message_hashes")))
+)
 
 
 def _latest_arrivals(*conditions: Any) -> Any:
@@ -72,6 +77,16 @@ class Threads:
         """The tenant's mails that cite this hash and no longer wait, the earliest first."""
         ids = self._sql.column(CITING, **_others(claim), message_hash=message_hash) if message_hash else []
         return self._sql.with_ids(DeliveryRow, ids)
+
+    def unsettled_answers(self, claim: Claim) -> set[int]:
+        """The ids of the tenant's waiting mails that cite this one, of those that cite them, and so on."""
+        found: set[int] = set()
+        hashes = [claim.row.message_hash]
+        while some := hashes[:MAX_CANDIDATES]:
+            citing = dict(self._sql.tuples(UNSETTLED_CITING, **_others(claim), message_hashes=some))
+            hashes = hashes[MAX_CANDIDATES:] + [citing[id] for id in citing.keys() - found]
+            found.update(citing)
+        return found
 
     def add_sibling_hash(self, claim: Claim, sibling_hash: str) -> None:
         self._sql.insert_if_absent(CitationRow, message_hash=sibling_hash, delivery_id=claim.row.id)

@@ -8,13 +8,14 @@ mail that its mailbox has yet to hand over may be that one. By IMAP, a server ma
 mail program has filed it in Sent, so a report also waits for that copy, for ten minutes at most.
 """
 
+from collections.abc import Collection
 from datetime import datetime, timedelta
 
 from deskinlet.clock import Clock
 from deskinlet.ledger import Ledger
 from deskinlet.ledger.claims import Claim
 from deskinlet.ledger.queue import LAST_CHANCE, has_had_last_chance
-from deskinlet.ledger.tables import WorkRow
+from deskinlet.ledger.tables import MILLISECOND, DeliveryRow, WorkRow
 from deskinlet.mail import Mail
 from deskinlet.pipeline.threading import Thread
 
@@ -28,6 +29,7 @@ class Order:
     def __init__(self, ledger: Ledger, clock: Clock) -> None:
         self._queue = ledger.queue
         self._mailboxes = ledger.mailboxes
+        self._threads = ledger.threads
         self._now = clock.now
 
     def parent_may_come(self, claim: Claim, mail: Mail) -> bool:
@@ -47,16 +49,16 @@ class Order:
     def waits_until(self, claim: Claim, thread: Thread, *, parent_may_come: bool) -> datetime | None:
         """Return when a mail that has to wait is due again, or None if it may go ahead.
 
-        A mail that is dated before one that it waits for is moved behind that one in the queue.
+        A mail that stands before one that it waits for is moved behind that one in the queue.
         """
-        ids = {row.id for row in thread.unsettled}
-        unsettled = self._queue.of("deliver", ids).values()
-        if len(unsettled) < len(ids):  # One has just been settled, so the thread must be read again.
+        rows = {row.id: row for row in thread.unsettled}
+        unsettled = self._queue.of("deliver", rows)
+        if len(unsettled) < len(rows):  # One has just been settled, so the thread must be read again.
             return self._now() + A_MOMENT
-        if ahead := [work for work in unsettled if _is_earlier(work, claim.work) and not has_had_last_chance(work)]:
-            # Once this mail stands behind them, they cannot wait for it in turn.
-            if (last := max(work.position for work in ahead)) > claim.work.position:
-                self._queue.move_back(claim, last)
+        holding = [unsettled[row.id] for row in self._earlier(claim, rows.values())]
+        if ahead := [work for work in holding if not has_had_last_chance(work)]:
+            if (last := max(work.place for work in ahead)) > claim.work.place:
+                self._queue.move_back(claim, last[0] + MILLISECOND)
             return max(self._behind(work, claim) for work in ahead)
         if thread.echo and thread.echo.is_in_flight:
             return self._now() + A_MOMENT
@@ -64,6 +66,18 @@ class Order:
             return self._now() + A_MOMENT
         may_come = (thread.orphan and parent_may_come) or (thread.lacks_reported and self._copy_may_come(claim))
         return self._now() + LOOK_AGAIN if may_come else None
+
+    def _earlier(self, claim: Claim, cited: Collection[DeliveryRow]) -> list[DeliveryRow]:
+        """Return the cited mails that are dated before this one, or that reached the ledger before it.
+
+        The second counts since a provider's clock may be set back. It does not count for a mail that cites this one in
+        turn, however indirectly, or a ring of mails would wait for ever.
+        """
+        own = claim.row
+        dated_before = [row for row in cited if (row.received_at, row.id) < (own.received_at, own.id)]
+        came_before = [row for row in cited if row.id < own.id and row.received_at > own.received_at]
+        answers = self._threads.unsettled_answers(claim) if came_before else ()
+        return dated_before + [row for row in came_before if row.id not in answers]
 
     def _behind(self, parent: WorkRow, claim: Claim) -> datetime:
         """Return when a mail that waits for `parent` is due again.
@@ -78,8 +92,3 @@ class Order:
     def _copy_may_come(self, claim: Claim) -> bool:
         age = self._now() - min(claim.row.received_at, claim.row.recorded_at)
         return claim.source.kind == "imap" and timedelta() <= age < WAIT_FOR_SENT_COPY
-
-
-def _is_earlier(cited: WorkRow, work: WorkRow) -> bool:
-    """Say whether a cited mail is dated earlier, or reached the ledger first. A provider's clock may be set back."""
-    return cited.place < work.place or cited.subject_id < work.subject_id
