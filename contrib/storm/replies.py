@@ -7,7 +7,8 @@ from contrib.storm.count import Reply, fingerprint
 from contrib.storm.inboxes import Inbox
 from contrib.storm.installation import Installation
 from contrib.storm.mailboxes import SENT, Gmail, Mailbox, Microsoft
-from deskinlet.testing.outgoing import Outgoing, headers
+from deskinlet.testing.header import headers
+from deskinlet.testing.outgoing import Outgoing
 
 WAYS = (Gmail.way, Microsoft.way, "imap", Inbox.way)
 

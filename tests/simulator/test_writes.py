@@ -81,3 +81,13 @@ def test_graph_sends_as_the_mailbox_within_its_limit_and_drafts_need_more(micros
     assert [post(*each).status_code for each in posts] == [413, 400, 403, 202]
     assert [(sent.recipients, sent.data[:25]) for sent in desk.outgoing] == [(EVERYONE, b"From: support@example.com")]
     assert len(desk.ids_in("sentitems")) == 1
+
+
+def test_gmail_replaces_and_removes_a_field_that_ends_a_mail_with_no_line_end(box, with_scope):
+    client = with_scope(SEND)
+
+    client.execute(sending(client, b"To: ada@example.org\r\nFrom: other@example.com"))
+    client.execute(sending(client, b"To: ada@example.org\r\nBcc: a@example.com"))
+
+    assert [sent.mail.get_all("From") for sent in box.outgoing] == [["support@example.com"]] * 2
+    assert "Bcc" not in box.outgoing[1].mail

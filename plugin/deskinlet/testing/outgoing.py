@@ -1,11 +1,11 @@
 """Mail that a simulator has been given to send."""
 
-import re
 from dataclasses import dataclass
 from email import message_from_bytes, policy
-from email.message import EmailMessage, Message
-from email.parser import BytesHeaderParser
+from email.message import EmailMessage
 from email.utils import getaddresses, parseaddr
+
+from deskinlet.testing.header import headers, split, without
 
 
 @dataclass(frozen=True)
@@ -39,22 +39,3 @@ def recipients_of(data: bytes) -> tuple[str, ...]:
 
 def author_of(data: bytes) -> str:
     return parseaddr(str(headers(data).get("From", "")))[1].lower()
-
-
-def with_author(data: bytes, address: str) -> bytes:
-    head, body = split(data)
-    return f"From: {address}\r\n".encode() + without("From", head) + body
-
-
-def split(data: bytes) -> tuple[bytes, bytes]:
-    """The header with its last line end, and the rest."""
-    end = found.end() if (found := re.search(rb"(?:\A|\n)(?=\r?\n)", data)) else len(data)
-    return data[:end], data[end:]
-
-
-def headers(data: bytes) -> Message:
-    return BytesHeaderParser().parsebytes(split(data)[0])
-
-
-def without(name: str, head: bytes) -> bytes:
-    return re.sub(rb"(?im)^%b:.*\n(?:[ \t].*\n)*" % name.encode(), b"", head)

@@ -14,7 +14,7 @@ from deskinlet.testing.gmail.messages import Message, milliseconds
 from deskinlet.testing.gmail.pubsub import TOPIC
 from deskinlet.testing.gmail.refusals import BAD_PAGE_TOKEN, NO_TOPIC, NOT_FOUND, Refused, invalid
 from deskinlet.testing.gmail.search import Search
-from deskinlet.testing.outgoing import headers
+from deskinlet.testing.header import headers
 from deskinlet.testing.server import Json, Reply, Request
 
 DEFAULT_PAGE_SIZE = 100

@@ -1,6 +1,5 @@
 """A mailbox's messages, by id and by date."""
 
-import re
 import secrets
 from bisect import bisect_left, insort
 from dataclasses import dataclass
@@ -9,9 +8,7 @@ from email.utils import format_datetime
 from operator import attrgetter
 
 from deskinlet.clock import EPOCH
-
-END_OF_HEADERS = re.compile(rb"^\r?\n", re.MULTILINE)
-MESSAGE_ID_HEADER = re.compile(rb"^Message-ID[ \t]*:.*\n?(?:[ \t].*\n?)*", re.IGNORECASE | re.MULTILINE)
+from deskinlet.testing.header import with_field
 
 Position = tuple[int, int]
 _position = attrgetter("position")
@@ -82,8 +79,4 @@ def with_gmail_received(data: bytes, address: str, at: datetime) -> bytes:
 
 
 def with_gmail_message_id(data: bytes) -> bytes:
-    end = found.start() if (found := END_OF_HEADERS.search(data)) else len(data)
-    headers, body = data[:end], data[end:]
-    newline = "\r\n" if b"\r\n" in headers else "\n"
-    header = f"Message-ID: <CA{secrets.token_urlsafe(36)}@mail.gmail.com>{newline}"
-    return header.encode() + MESSAGE_ID_HEADER.sub(b"", headers) + body
+    return with_field(data, "Message-ID", f"<CA{secrets.token_urlsafe(36)}@mail.gmail.com>")

@@ -4,7 +4,7 @@ import base64
 import json
 import re
 
-from deskinlet.testing import outgoing
+from deskinlet.testing import header, outgoing
 from deskinlet.testing.base import NotSimulated
 from deskinlet.testing.gmail.api import Api
 from deskinlet.testing.gmail.mailbox import SYSTEM_LABELS
@@ -66,7 +66,7 @@ def send(api: Api) -> Reply:
     if asked.get("threadId") and not thread:
         raise Refused(NOT_FOUND)
     if (author := outgoing.author_of(data)) != mailbox.address.lower() and not mailbox.aliases.get(author):
-        data = outgoing.with_author(data, mailbox.address)
+        data = header.with_field(data, "From", mailbox.address)
     copy = mailbox.messages.by_id[mailbox.send(data, to_self=any(map(mailbox.answers_to, recipients)))]
     if any(_answers(copy, each) for each in thread):
         copy.joined = asked["threadId"]
@@ -84,7 +84,7 @@ def _upload(api: Api) -> tuple[Json, bytes]:
         asked, data, largest = {}, request.body, LARGEST_UPLOAD
     elif request.query.get("uploadType") == "multipart" and (boundary := request.headers.get_boundary()):
         _, *parts, _ = re.split(rb"(?:\A|\r?\n)--%b(?:--|\r?\n)" % re.escape(boundary.encode()), request.body)
-        metadata, data = (outgoing.split(part)[1].partition(b"\n")[2] for part in parts)
+        metadata, data = (header.split(part)[1].partition(b"\n")[2] for part in parts)
         asked, largest = _json(metadata), LARGEST_UPLOAD
     else:
         raise NotSimulated("this kind of upload")
@@ -95,7 +95,7 @@ def _upload(api: Api) -> tuple[Json, bytes]:
 
 def _answers(reply: Message, earlier: Message) -> bool:
     """Whether a reply cites a mail and keeps its subject, as it must to join that thread."""
-    ours, theirs = outgoing.headers(reply.data), outgoing.headers(earlier.data)
+    ours, theirs = header.headers(reply.data), header.headers(earlier.data)
     subjects = {re.sub(r"(?i)^(re: *)+", "", str(each.get("Subject", ""))) for each in (ours, theirs)}
     id = str(theirs.get("Message-ID", "<>")).strip()
     return len(subjects) == 1 and all(id in str(ours.get(name)) for name in ("In-Reply-To", "References"))

@@ -9,8 +9,8 @@ from email.policy import SMTP
 from email.utils import format_datetime, parseaddr
 from typing import Literal
 
+from deskinlet.testing.header import headers, split, with_field, without
 from deskinlet.testing.microsoft.context import Quirks
-from deskinlet.testing.outgoing import headers, split, without
 from deskinlet.testing.server import Json
 
 Origin = Literal["outside", "inside", "import"]
@@ -80,8 +80,7 @@ def rebuilt(data: bytes, seed: str) -> bytes:
 
 
 def with_exchange_message_id(data: bytes) -> bytes:
-    head, body = split(_with_crlf(data))
-    return f"Message-ID: <{secrets.token_hex(20).upper()}@{STORE}>\r\n".encode() + without("Message-ID", head) + body
+    return with_field(_with_crlf(data), "Message-ID", f"<{secrets.token_hex(20).upper()}@{STORE}>")
 
 
 def with_file(data: bytes, about: Json, content: bytes) -> bytes:

@@ -8,8 +8,8 @@ from email.message import Message as Fields
 from functools import cached_property
 from typing import Literal
 
+from deskinlet.testing.header import headers
 from deskinlet.testing.microsoft.context import Context
-from deskinlet.testing.outgoing import headers
 from deskinlet.testing.server import Json
 
 ChangeType = Literal["created", "updated", "deleted"]

@@ -5,7 +5,7 @@ import json
 import re
 import secrets
 
-from deskinlet.testing import outgoing
+from deskinlet.testing import header, outgoing
 from deskinlet.testing.base import NotSimulated
 from deskinlet.testing.microsoft import mime, refusals
 from deskinlet.testing.microsoft.api import Api
@@ -95,7 +95,7 @@ class Writes(Api):
         if len(data) > self._mailbox.largest_sent_mail:
             raise Refused(refusals.SIZE_EXCEEDED)
         address = self._mailbox.address
-        return data if outgoing.author_of(data) == address.lower() else outgoing.with_author(data, address)
+        return data if outgoing.author_of(data) == address.lower() else header.with_field(data, "From", address)
 
     def _draft(self) -> Message:
         if not (message := self._message()).draft or message.folder.well_known == RECOVERABLE:
