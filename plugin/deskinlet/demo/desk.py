@@ -60,7 +60,7 @@ class SampleDesk:
     @hookimpl
     def store_conversation(self, message: InboundMessage, placement: Placement) -> Stored:
         column = self._entries.c
-        if known := next(iter(self._entries.select(EVERY_COLUMN).where(column.mail_key == message.key)), None):
+        if known := _find(self._entries, "mail_key", message.key):
             self._entries.update({column.deliveries: column.deliveries + 1}).where(column.id == known["id"]).execute()
             return Stored(str(known["ticket"]), entry_id=str(known["id"]))
         found = self.ticket(int(placement.conversation_id or 0))
@@ -99,7 +99,7 @@ class SampleDesk:
         _insert(self._entries, ticket=ticket, at=at.isoformat(), reply_key=reply_key, reply_state="queued", **answer)
 
     def ticket(self, number: int) -> Row | None:
-        return next(iter(self._tickets.select(EVERY_COLUMN).where(self._tickets.c.id == number)), None)
+        return _find(self._tickets, "id", number)
 
     def inbox(self, start: int = 0, limit: int | None = None) -> list[Row]:
         """Each ticket with its latest entry and its count of entries, the newest first."""
@@ -117,13 +117,17 @@ class SampleDesk:
         return [{**row, "files": list(files.where(file.entry == row["id"]))} for row in rows]
 
     def file(self, key: str) -> Row | None:
-        return next(iter(self._files.select(EVERY_COLUMN).where(self._files.c.key == key)), None)
+        return _find(self._files, "key", key)
 
     def handovers(self) -> list[Handover]:
         rows = self._entries.select(EVERY_COLUMN).where(self._entries.c.kind != AGENT)
         return [
             Handover(row["gmail_id"], row["digest"], row["ticket"]) for row in rows for _ in range(row["deliveries"])
         ]
+
+
+def _find(table: Any, column: str, value: object) -> Row | None:
+    return next(iter(table.select(EVERY_COLUMN).where(getattr(table.c, column) == value)), None)
 
 
 def _insert(table: Any, **values: object) -> int:

@@ -19,6 +19,11 @@ class NotSimulated(Exception):
     """A call that the provider might serve, but that Deskinlet has no reason to make."""
 
 
+def as_variables(settings: dict[str, str]) -> dict[str, str]:
+    """Name each keyword setting as the environment does."""
+    return {f"DESKINLET_{name.upper()}": value for name, value in settings.items()}
+
+
 @dataclass
 class Shared(Generic[Quirks]):
     """The state that all the parts of one simulator share."""

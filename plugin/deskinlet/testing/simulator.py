@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from typing import Any, Self
 
 from deskinlet.clock import Clock
-from deskinlet.testing.base import NOT_RUNNING
+from deskinlet.testing.base import NOT_RUNNING, as_variables
 from deskinlet.testing.gmail import oauth, pubsub
 from deskinlet.testing.gmail.faults import Faults
 from deskinlet.testing.gmail.gateway import CERTS_PATH, CONSENT_PATH, TOKEN_PATH, Gateway
@@ -51,8 +51,7 @@ class GmailSimulator(Gateway):
 
     def environ(self, push: bool = True) -> dict[str, str]:
         """The environment variables that point another process here."""
-        variables = {f"DESKINLET_{name.upper()}": value for name, value in self.settings(push).items()}
-        return variables | {"OAUTHLIB_INSECURE_TRANSPORT": "1"}
+        return as_variables(self.settings(push)) | {"OAUTHLIB_INSECURE_TRANSPORT": "1"}
 
     # Credentials
 

@@ -9,6 +9,7 @@ from contextlib import suppress
 from dataclasses import dataclass
 from typing import Self
 
+from deskinlet.testing.base import as_variables
 from deskinlet.testing.outgoing import Outgoing
 
 STEPS = ("connect", "EHLO", "STARTTLS", "AUTH", "MAIL", "RCPT", "DATA", "dot")
@@ -55,7 +56,7 @@ class SmtpSimulator:
         return {"smtp_url": f"smtp://127.0.0.1:{self.port}"}
 
     def environ(self) -> dict[str, str]:
-        return {f"DESKINLET_{name.upper()}": value for name, value in self.settings().items()}
+        return as_variables(self.settings())
 
     def fail(self, step: str, answer: str, *, times: int | None = 1, matching: str = "") -> None:
         """Answer a step with this line, such as "550 5.1.1 No such user", or with "hang-up" or "stall".

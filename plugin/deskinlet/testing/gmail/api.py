@@ -103,10 +103,7 @@ class Api:
         return Reply(body)
 
     def watch(self) -> Reply:
-        try:
-            asked = dict(json.loads(self.request.body))
-        except (TypeError, ValueError):
-            raise Refused(invalid("Invalid JSON payload received.")) from None
+        asked = parse_json(self.request.body)
         topic, in_project = str(asked.get("topicName")), TOPIC.rpartition("/")[0]
         if topic.rpartition("/")[0] != in_project:
             raise Refused(invalid(f"Invalid topicName does not match {in_project}/*"))
@@ -169,6 +166,13 @@ class Api:
         if not found:
             raise Refused(BAD_PAGE_TOKEN)
         return tuple(map(int, found.groups()))
+
+
+def parse_json(body: bytes) -> Json:
+    try:
+        return dict(json.loads(body))
+    except (TypeError, ValueError):
+        raise Refused(invalid("Invalid JSON payload received.")) from None
 
 
 def _page_token(kind: str, *place: int) -> str:

@@ -1,6 +1,7 @@
 """What every part of one simulator shares: the clock, the quirks and a lock."""
 
 from dataclasses import dataclass
+from datetime import UTC, datetime
 from typing import Literal
 
 from deskinlet.testing.base import Shared
@@ -53,3 +54,7 @@ class Quirks:
 
 
 Context = Shared[Quirks]
+
+
+def stamp(moment: datetime) -> str:
+    return moment.astimezone(UTC).isoformat(timespec="milliseconds").replace("+00:00", "Z")

@@ -2,7 +2,6 @@
 
 import time
 from collections.abc import Callable, Iterable
-from html import escape
 from urllib.parse import parse_qsl, urlencode, urlsplit
 
 from werkzeug.exceptions import HTTPException
@@ -10,6 +9,7 @@ from werkzeug.routing import Map, Rule
 
 from deskinlet.clock import Clock
 from deskinlet.testing.base import NotSimulated, Simulator
+from deskinlet.testing.consent import error_page, who_signs_in
 from deskinlet.testing.gmail import refusals, writes
 from deskinlet.testing.gmail.api import Api
 from deskinlet.testing.gmail.context import Quirks
@@ -95,10 +95,7 @@ class Gateway(Simulator[Quirks, Mailbox]):
         asked = dict(parse_qsl(urlsplit(authorization_url).query))
         if deny:
             return self.oauth.consent(asked, None)
-        address = address or asked.get("login_hint")
-        if not address:
-            raise ValueError("Say who signs in: give an address, or put a login_hint in the URL.")
-        return self.oauth.consent(asked, self.mailbox(address), scopes)
+        return self.oauth.consent(asked, self.mailbox(who_signs_in(asked, address)), scopes)
 
     def _answer(self, request: Request) -> Reply:
         try:
@@ -178,4 +175,4 @@ class Gateway(Simulator[Quirks, Mailbox]):
         try:
             return Reply(status=302, headers={"Location": self.consent(f"?{urlencode(request.query.to_dict())}")})
         except ValueError as error:
-            return Reply(f"<!DOCTYPE html><title>Error 400</title><p>{escape(str(error))}", 400)
+            return error_page(error)

@@ -1,17 +1,16 @@
 """Google's consent page and token endpoint."""
 
-import base64
-import hashlib
 import secrets
 import time
 from collections.abc import Callable, Iterable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass
-from urllib.parse import parse_qsl, urlencode
+from urllib.parse import parse_qsl
 
 from google.auth import jwt
 from werkzeug.datastructures import Authorization
 
+from deskinlet.testing.consent import callback_url, meets_challenge
 from deskinlet.testing.gmail import refusals
 from deskinlet.testing.gmail.mailbox import Mailbox
 from deskinlet.testing.gmail.refusals import OAuthError, Refused
@@ -48,11 +47,6 @@ class Consent:
     def offline(self) -> bool:
         return self.asked.get("access_type") == "offline" and "consent" in self.asked.get("prompt", "").split()
 
-    def is_proved_by(self, verifier: str) -> bool:
-        if self.asked.get("code_challenge_method") == "S256":
-            verifier = base64.urlsafe_b64encode(hashlib.sha256(verifier.encode()).digest()).rstrip(b"=").decode()
-        return verifier == self.asked.get("code_challenge", "")
-
 
 class OAuth:
     def __init__(self, find_mailbox: Callable[[str], Mailbox | None]) -> None:
@@ -73,14 +67,12 @@ class OAuth:
             raise ValueError("The authorization URL needs response_type=code, redirect_uri and scope.")
         if self.redirect_uris is not None and asked["redirect_uri"] not in self.redirect_uris:
             raise ValueError("redirect_uri_mismatch: that address is not registered with the OAuth client.")
-        answer = {"state": asked["state"]} if "state" in asked else {}
         if mailbox is None:
-            answer["error"] = "access_denied"
-        else:
-            granted = tuple(asked["scope"].split() if scopes is None else scopes)
-            answer |= {"code": f"4/{secrets.token_urlsafe()}", "scope": " ".join(granted)}
-            self._consents[answer["code"]] = Consent(mailbox, granted, asked)
-        return asked["redirect_uri"] + ("&" if "?" in asked["redirect_uri"] else "?") + urlencode(answer)
+            return callback_url(asked, {"error": "access_denied"})
+        granted = tuple(asked["scope"].split() if scopes is None else scopes)
+        code = f"4/{secrets.token_urlsafe()}"
+        self._consents[code] = Consent(mailbox, granted, asked)
+        return callback_url(asked, {"code": code, "scope": " ".join(granted)})
 
     def requester(self, request: Request) -> Mailbox | None:
         """The mailbox that a token request claims to be for, before any check."""
@@ -136,7 +128,7 @@ class OAuth:
             raise Refused(OAuthError(400, "invalid_grant", "Bad Request"))
         if form.get("redirect_uri") != consent.asked["redirect_uri"]:
             raise Refused(OAuthError(400, "redirect_uri_mismatch", "Bad Request"))
-        if not consent.is_proved_by(form.get("code_verifier", "")):
+        if not meets_challenge(consent.asked, form.get("code_verifier", "")):
             raise Refused(OAuthError(400, "invalid_grant", "Invalid code verifier."))
         tokens = self._issue_access_token(consent.mailbox, consent.scopes)
         if consent.offline:

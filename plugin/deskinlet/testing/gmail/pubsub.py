@@ -8,10 +8,9 @@ import threading
 import time
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
-from datetime import UTC
 from typing import Any
 
-from deskinlet.testing.gmail.context import Context
+from deskinlet.testing.gmail.context import Context, stamp
 from deskinlet.testing.keys import Key, key
 
 TOPIC = "projects/simulated/topics/gmail"
@@ -116,7 +115,7 @@ class Subscription:
         urlsafe = self._context.quirks.urlsafe_push_data
         encoded = base64.urlsafe_b64encode(data).rstrip(b"=") if urlsafe else base64.b64encode(data)
         id = str(next(self._message_ids))
-        at = self._context.clock.now().astimezone(UTC).isoformat(timespec="milliseconds").replace("+00:00", "Z")
+        at = stamp(self._context.clock.now())
         message = {"data": encoded.decode(), "messageId": id, "message_id": id, "publishTime": at, "publish_time": at}
         return Push(
             headers={"Authorization": f"Bearer {token}", "Content-Type": "application/json"},

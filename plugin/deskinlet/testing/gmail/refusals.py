@@ -1,9 +1,9 @@
 """The ways in which Google says no. Clients tell some of them apart by their text alone."""
 
 from dataclasses import dataclass, replace
-from datetime import UTC, datetime
+from datetime import datetime
 
-from deskinlet.testing.gmail.context import Quirks
+from deskinlet.testing.gmail.context import Quirks, stamp
 from deskinlet.testing.server import EarlyHangUp, Json, Reply
 
 STATUS_NAMES = {
@@ -45,8 +45,7 @@ class ApiError:
         return Reply({"error": error}, self.status)
 
     def retry_after(self, moment: datetime) -> "ApiError":
-        stamp = moment.astimezone(UTC).isoformat(timespec="milliseconds").replace("+00:00", "Z")
-        return replace(self, message=f"{self.message}  Retry after {stamp}")
+        return replace(self, message=f"{self.message}  Retry after {stamp(moment)}")
 
 
 @dataclass(frozen=True)

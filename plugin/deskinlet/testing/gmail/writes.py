@@ -1,12 +1,11 @@
 """The methods of the Gmail API that tidying and sending need."""
 
 import base64
-import json
 import re
 
 from deskinlet.testing import header, outgoing
 from deskinlet.testing.base import NotSimulated
-from deskinlet.testing.gmail.api import Api
+from deskinlet.testing.gmail.api import Api, parse_json
 from deskinlet.testing.gmail.mailbox import SYSTEM_LABELS
 from deskinlet.testing.gmail.messages import Message
 from deskinlet.testing.gmail.refusals import BAD_RECIPIENT, NOT_FOUND, TOO_LARGE, ApiError, Refused, invalid
@@ -24,7 +23,7 @@ def list_labels(api: Api) -> Reply:
 
 
 def create_label(api: Api) -> Reply:
-    name = str(_json(api.request.body).get("name", ""))
+    name = str(parse_json(api.request.body).get("name", ""))
     if not 0 < len(name) <= LONGEST_NAME or name.upper() in RESERVED_NAMES:
         raise Refused(invalid("Invalid label name"))
     if name.casefold() in map(str.casefold, api.mailbox.label_names.values()):
@@ -33,7 +32,7 @@ def create_label(api: Api) -> Reply:
 
 
 def modify(api: Api) -> Reply:
-    asked, message = _json(api.request.body), api.message()
+    asked, message = parse_json(api.request.body), api.message()
     add, remove = asked.get("addLabelIds", ()), asked.get("removeLabelIds", ())
     for id in (*add, *remove):
         if id not in (*SYSTEM_LABELS, *api.mailbox.label_names) or id in ("SENT", "DRAFT"):
@@ -78,14 +77,14 @@ def _upload(api: Api) -> tuple[Json, bytes]:
     """A request's metadata and mail."""
     request = api.request
     if not request.path.startswith("/upload/"):
-        asked, largest = _json(request.body), LARGEST_JSON * 3 // 4
+        asked, largest = parse_json(request.body), LARGEST_JSON * 3 // 4
         data = base64.urlsafe_b64decode(asked.get("raw", "") + "==")
     elif request.query.get("uploadType") == "media":
         asked, data, largest = {}, request.body, LARGEST_UPLOAD
     elif request.query.get("uploadType") == "multipart" and (boundary := request.headers.get_boundary()):
         _, *parts, _ = re.split(rb"(?:\A|\r?\n)--%b(?:--|\r?\n)" % re.escape(boundary.encode()), request.body)
         metadata, data = (header.split(part)[1].partition(b"\n")[2] for part in parts)
-        asked, largest = _json(metadata), LARGEST_UPLOAD
+        asked, largest = parse_json(metadata), LARGEST_UPLOAD
     else:
         raise NotSimulated("this kind of upload")
     if len(data) > largest:
@@ -99,10 +98,3 @@ def _answers(reply: Message, earlier: Message) -> bool:
     subjects = {re.sub(r"(?i)^(re: *)+", "", str(each.get("Subject", ""))) for each in (ours, theirs)}
     id = str(theirs.get("Message-ID", "<>")).strip()
     return len(subjects) == 1 and all(id in str(ours.get(name)) for name in ("In-Reply-To", "References"))
-
-
-def _json(body: bytes) -> Json:
-    try:
-        return dict(json.loads(body))
-    except (TypeError, ValueError):
-        raise Refused(invalid("Invalid JSON payload received.")) from None

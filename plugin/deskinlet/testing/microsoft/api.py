@@ -74,8 +74,7 @@ class Api:
         return self._reply("Collection(mailFolder)", {"value": value} | link)
 
     def get_message(self) -> Reply:
-        query = Query(self._options, ("$select", "$expand"))
-        return self._reply("messages/$entity", query.show(self._message(), self._immutable_ids))
+        return self._show_message(self._path["message"])
 
     def get_mime(self) -> Reply:
         if "folder" in self._path:
@@ -137,8 +136,13 @@ class Api:
         if folder.lies_in(self._store.recoverable) and self._quirks.recoverable_items in refusing:
             raise Refused(refusals.ACCESS_DENIED)
 
-    def _message(self) -> Message:
-        message = self._store.message(self._path["message"])
+    def _show_message(self, id: str) -> Reply:
+        query = Query(self._options, ("$select", "$expand"))
+        return self._reply("messages/$entity", query.show(self._message(id), self._immutable_ids))
+
+    def _message(self, id: str | None = None) -> Message:
+        """The message with this id, or else the one that the request's path names."""
+        message = self._store.message(id or self._path["message"])
         if message is None or (message.hidden_until and self._context.clock.now() < message.hidden_until):
             raise Refused(refusals.NOT_FOUND)
         if message.folder.lies_in(self._store.recoverable) and not self._quirks.finds_deleted_mail:

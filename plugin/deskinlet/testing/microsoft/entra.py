@@ -1,7 +1,6 @@
 """Sign-in: the application's credentials, consent, tokens, and what each token may do."""
 
 import base64
-import hashlib
 import json
 import secrets
 from collections.abc import Iterable, Mapping
@@ -11,6 +10,7 @@ from datetime import datetime, timedelta
 from cryptography import x509
 from cryptography.hazmat.primitives import hashes
 
+from deskinlet.testing.consent import meets_challenge
 from deskinlet.testing.microsoft.account import Account
 from deskinlet.testing.microsoft.context import CLIENT_ID, CLIENT_SECRET, DIRECTORY, Context
 from deskinlet.testing.microsoft.refusals import Refused, SignInError
@@ -142,10 +142,7 @@ class Entra:
         grant, asked = self._codes.pop(form["code"])
         _require(self._context.clock.now() < grant.issued + CODE_LIFE, 70008)
         _require(form.get("redirect_uri") == asked["redirect_uri"], 70000)
-        verifier = form.get("code_verifier", "")
-        if asked.get("code_challenge_method") == "S256":
-            verifier = _base64(hashlib.sha256(verifier.encode()).digest())
-        _require(verifier == asked.get("code_challenge", ""), 501481)
+        _require(meets_challenge(asked, form.get("code_verifier", "")), 501481)
         return grant, asked
 
     def _for_application(self, tenant: str, form: Mapping[str, str]) -> Json:
@@ -157,15 +154,15 @@ class Entra:
         return answer | ({"refresh_token": secrets.token_urlsafe(600)} if quirks.application_refresh_token else {})
 
     def _for_user(self, grant: Grant, form: Mapping[str, str], nonce: str | None) -> Json:
-        assert grant.user
-        _require(grant.revocations >= grant.user.consents_removed, 65001)
+        user = grant.user
+        assert user
+        _require(grant.revocations >= user.consents_removed, 65001)
         _require(not grant.revoked, 50173)
-        grant = replace(grant, scopes=grant.scopes - grant.user.withdrawn)
-        assert grant.user
+        grant = replace(grant, scopes=grant.scopes - user.withdrawn)
         # A code brings what the user granted, which may be less than was asked for.
         wanted = self._scopes(form.get("scope", "").split()) - OPENID_SCOPES - {".default"}
         _require("code" in form or wanted <= grant.scopes, 65001)
-        scope, user = " ".join(sorted(grant.scopes - {"offline_access"})), grant.user
+        scope = " ".join(sorted(grant.scopes - {"offline_access"}))
         answer = self._access(grant, {"scp": scope, "oid": user.id, "upn": user.address}) | {"scope": scope}
         if "offline_access" in grant.scopes:
             answer["refresh_token"] = self.issue_refresh_token(grant)

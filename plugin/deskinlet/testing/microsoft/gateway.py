@@ -8,6 +8,7 @@ from urllib.parse import parse_qsl, urlencode, urlsplit
 
 from deskinlet.clock import Clock
 from deskinlet.testing.base import NotSimulated, Simulator
+from deskinlet.testing.consent import callback_url, error_page, who_signs_in
 from deskinlet.testing.microsoft import refusals, routes, subscriptions
 from deskinlet.testing.microsoft.account import Account, Kind
 from deskinlet.testing.microsoft.api import Api
@@ -79,15 +80,11 @@ class Gateway(Simulator[Quirks, Mailbox]):
         if (asked.get("client_id"), asked.get("response_type")) != (CLIENT_ID, "code") or "redirect_uri" not in asked:
             raise ValueError("Consent needs the simulator's client_id, response_type=code and a redirect_uri.")
         if deny:
-            answer = SignInError(65004 if deny is True else deny).fields()
-        elif address := address or asked.get("login_hint"):
-            wanted = set(asked.get("scope", "").split())
-            granted = wanted if scopes is None else {*scopes, *(wanted & OPENID_SCOPES)}
-            answer = {"code": self.entra.issue_code(self.entra.grant(self.mailbox(address), granted), asked)}
-        else:
-            raise ValueError("Say who signs in: give an address, or put a login_hint in the URL.")
-        answer |= {"state": asked["state"]} if "state" in asked else {}
-        return asked["redirect_uri"] + ("&" if "?" in asked["redirect_uri"] else "?") + urlencode(answer)
+            return callback_url(asked, SignInError(65004 if deny is True else deny).fields())
+        wanted = set(asked.get("scope", "").split())
+        granted = wanted if scopes is None else {*scopes, *(wanted & OPENID_SCOPES)}
+        grant = self.entra.grant(self.mailbox(who_signs_in(asked, address)), granted)
+        return callback_url(asked, {"code": self.entra.issue_code(grant, asked)})
 
     def _answer(self, admit: Admit, request: Request) -> Reply:
         now, prefer = self.context.clock.now(), ", ".join(request.headers.get_all("Prefer", []))
@@ -217,7 +214,7 @@ class Gateway(Simulator[Quirks, Mailbox]):
         try:
             callback = self.consent(f"?{urlencode(asked)}")
         except ValueError as error:
-            return Reply(f"<!DOCTYPE html><title>Error 400</title><p>{escape(str(error))}", 400)
+            return error_page(error)
         if asked.get("response_mode") != "form_post":
             return Reply(status=302, headers={"Location": callback})
         fields = parse_qsl(urlsplit(callback).query)

@@ -15,7 +15,7 @@ from werkzeug.test import Client
 
 from deskinlet.clock import Clock
 from deskinlet.testing import keys, tls
-from deskinlet.testing.base import NOT_RUNNING
+from deskinlet.testing.base import NOT_RUNNING, as_variables
 from deskinlet.testing.microsoft.context import CLIENT_ID, CLIENT_SECRET, DIRECTORY
 from deskinlet.testing.microsoft.entra import OPENID_SCOPES
 from deskinlet.testing.microsoft.faults import Faults
@@ -72,8 +72,7 @@ class MicrosoftSimulator(Gateway):
 
     def environ(self) -> dict[str, str]:
         """The same settings as variables, with REQUESTS_CA_BUNDLE."""
-        variables = {f"DESKINLET_{name.upper()}": value for name, value in self.settings().items()}
-        return variables | {"REQUESTS_CA_BUNDLE": self.ca_file}
+        return as_variables(self.settings()) | {"REQUESTS_CA_BUNDLE": self.ca_file}
 
     # Credentials and permissions
 

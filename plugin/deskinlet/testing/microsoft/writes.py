@@ -83,8 +83,7 @@ class Writes(Api):
         if len(upload.content) < size:
             return Reply({"nextExpectedRanges": [str(len(upload.content))]})
         del self._mailbox.uploads[self._path["upload"]]
-        self._path["message"] = upload.draft_id
-        draft = self._draft()
+        draft = self._draft(upload.draft_id)
         draft.rewrite(mime.with_file(draft.data, upload.item, bytes(upload.content)))
         return Reply(status=201)
 
@@ -97,14 +96,13 @@ class Writes(Api):
         address = self._mailbox.address
         return data if outgoing.author_of(data) == address.lower() else header.with_field(data, "From", address)
 
-    def _draft(self) -> Message:
-        if not (message := self._message()).draft or message.folder.well_known == RECOVERABLE:
+    def _draft(self, id: str | None = None) -> Message:
+        if not (message := self._message(id)).draft or message.folder.well_known == RECOVERABLE:
             raise Refused(refusals.NOT_FOUND)
         return message
 
     def _created(self, id: str) -> Reply:
-        self._path["message"] = id
-        return Reply(self.get_message().body, 201)
+        return Reply(self._show_message(id).body, 201)
 
     def _mime(self) -> bytes:
         if self._request.headers.get_content_type() != "text/plain":
