@@ -1,4 +1,7 @@
-"""The sample desk. It stores a mail once, but counts each delivery, so that its check hides no fault of ours."""
+"""The sample desk: a small host with tables of its own.
+
+It stores a mail only once, but counts each delivery, so that the demo would show a mail that Deskinlet doubled.
+"""
 
 from dataclasses import dataclass
 from datetime import UTC, datetime

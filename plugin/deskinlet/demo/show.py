@@ -1,4 +1,4 @@
-"""Mails the desk, with a mishap of each kind, and tells what becomes of every message."""
+"""The demo's script: it sends mail to the desk, stages mishaps, and tells what becomes of every message."""
 
 from collections.abc import Callable, Sequence
 from email.utils import format_datetime
@@ -127,7 +127,7 @@ class Show:
         for start in range(0, len(mails), BURST):
             for position, mail in enumerate(burst := mails[start : start + BURST], 1):
                 labels = [label for label, flag in FLAGS.items() if flag in mail.flags] or ["INBOX"]
-                # Gmail pushes once a second.
+                # Gmail pushes at most once a second, so only the last mail of a burst has a push.
                 self._receive(mail.data, labels=labels, at=mail.received_at, push=position == len(burst))
             self._push()
 

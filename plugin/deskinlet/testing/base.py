@@ -34,15 +34,17 @@ class Shared(Generic[Quirks]):
 
 
 class Simulator(ABC, Generic[Quirks, Mailbox]):
+    """A provider's mailboxes, with the controls by which a test makes calls slow or fail."""
+
     faults: FaultPlan
 
     def __init__(self, clock: Clock | None, quirks: Quirks) -> None:
         self.context = Shared(clock or Clock(), quirks)
         self.latency = 0.0
         self.on_call: Callable[[str, str | None, str | None], object] | None = None
-        """Is called with the method, address and message id before each reply is sent. No lock is held."""
+        """If set, it is called before each reply with the method, address and message id, and with no lock held."""
         self.refused: list[str] = []
-        """The verb and path of each call that would write without the right to, or is not simulated."""
+        """The verb and path of each call that is not simulated, or that tried to write without the right to."""
         self._mailboxes: list[Mailbox] = []
         self._crashes: list[Exception] = []
 
@@ -83,7 +85,7 @@ class Simulator(ABC, Generic[Quirks, Mailbox]):
         mailbox: Mailbox | str | None = None,
         message_id: str | None = None,
     ) -> None:
-        """Let `after` matching calls through, then fail `times` of them; with None, all until `heal`."""
+        """Let `after` matching calls through, and then fail `times` of them. With `times=None`, fail until `heal`."""
         address = mailbox if mailbox is None or isinstance(mailbox, str) else mailbox.address
         self.faults.add(Fault(method, fault, times, after, address, message_id))
 

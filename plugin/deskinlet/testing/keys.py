@@ -29,7 +29,7 @@ class Key:
         return token.decode()
 
     def verify(self, token: str) -> dict[str, Any]:
-        """The claims of a current token that this key signed; ValueError for any other."""
+        """Return the claims of a current token that this key signed. Raise ValueError for any other token."""
         return dict(jwt.decode(token, self.certificate, clock_skew_in_seconds=300))
 
     def _certify(self, name: str) -> str:

@@ -26,7 +26,10 @@ MAILBOX = "support@example.com"
 
 
 def make_message(data: bytes | EmailMessage | None = None, **fields: Any) -> InboundMessage:
-    """What a hook is given for `data`, or for a plain question, with any of its `fields` replaced."""
+    """Build the message that a hook would be given for the mail `data`, which by default is a plain question.
+
+    Each keyword replaces a field. Fields that follow from it, as `reply_text` does from `text`, change with it.
+    """
     provider_id = uuid4().hex
     raw = RawMessage(
         fields.pop("key", f"import-0000000000000000-{provider_id}"),
@@ -71,9 +74,10 @@ def deliver(
     kind: SourceKind = "import",
     labels: Iterable[str] = (),
 ) -> Delivery:
-    """Take one live mail to its outcome, here and now. The same bytes are the same mail.
+    """Take one live mail through the host's hooks at once, and return its delivery.
 
-    Inside the test's own transaction it commits nothing, and leaves `host_context` to the test.
+    The same bytes, given again, count as the same mail. If the test has a transaction open, this commits nothing and
+    does not enter `host_context`.
     """
     mail = bytes(data)
     provider_id = sha256(mail).hexdigest()

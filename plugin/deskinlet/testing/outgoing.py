@@ -10,10 +10,12 @@ from deskinlet.testing.header import headers, split, without
 
 @dataclass(frozen=True)
 class Outgoing:
+    """One mail that has left a simulator."""
+
     recipients: tuple[str, ...]
-    """Those of To, Cc and Bcc."""
+    """Everyone to whom it went, including those in Bcc."""
     data: bytes
-    """As the recipients get it, with no Bcc line."""
+    """The bytes that the recipients get."""
 
     @property
     def mail(self) -> EmailMessage:
@@ -27,11 +29,13 @@ class Outgoing:
 
     @classmethod
     def of(cls, data: bytes) -> "Outgoing":
+        """Send a mail as a provider's API does: take the recipients from its header, and remove Bcc."""
         head, body = split(data)
         return cls(recipients_of(data), without("Bcc", head) + body)
 
 
 def recipients_of(data: bytes) -> tuple[str, ...]:
+    """The addresses in To, Cc and Bcc, each once."""
     fields = headers(data)
     values = [str(value) for name in ("To", "Cc", "Bcc") for value in fields.get_all(name, ())]
     return tuple(dict.fromkeys(address for _, address in getaddresses(values) if address))

@@ -35,11 +35,11 @@ class Request:
 
 @dataclass
 class Reply:
-    body: Json | str | bytes | None = None  # Text is sent as HTML, and bytes in chunks, with no length.
+    body: Json | str | bytes | None = None  # A str is sent as HTML. Bytes are sent in chunks, with no length.
     status: int = 200
     headers: dict[str, str] = field(default_factory=dict)
     gzip: bool = False
-    breakage: str | None = None
+    breakage: str | None = None  # If set, it is one of BREAKAGES.
 
     def encode(self) -> tuple[dict[str, str], bytes]:
         if self.body is None:
@@ -61,7 +61,7 @@ class Reply:
 
 
 class EarlyHangUp:
-    """A refusal without a word: the call has no effect, and the client cannot tell."""
+    """A fault that closes the connection before the call takes effect. To the client it looks like "hang-up"."""
 
     def reply(self, _: object) -> Reply:
         return Reply(status=503, breakage="hang-up")

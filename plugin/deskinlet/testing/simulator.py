@@ -56,7 +56,7 @@ class GmailSimulator(Gateway):
     # Credentials
 
     def service_account(self) -> dict[str, str]:
-        """The key file of a service account that may read every mailbox here."""
+        """The key file of a service account that may read every mailbox here, and do whatever `grant` allows."""
         with self.context.lock:
             return oauth.key_file(self.url + TOKEN_PATH)
 
@@ -65,7 +65,7 @@ class GmailSimulator(Gateway):
         self.oauth.delegated_scopes = {oauth.SCOPES + scope.removeprefix(oauth.SCOPES) for scope in scopes}
 
     def refresh_token(self, address: str) -> str:
-        """A read-only grant to the simulator's OAuth client, without the round trip of consent."""
+        """Issue a read-only refresh token for the simulator's OAuth client, as if the owner had consented."""
         return self.oauth.issue_refresh_token(self.mailbox(address), (oauth.READONLY,))
 
     # Faults
@@ -116,7 +116,7 @@ class GmailSimulator(Gateway):
         foreign_key: bool = False,
         key_id: str | None = None,
     ) -> Push:
-        """Build a push, sound or not, without queueing it. A claim set to None is left out."""
+        """Build a push without queueing it. The keywords make it faulty, and a claim set to None is left out."""
         with self.context.lock:
             issuer = self.subscription.issuer
             altered = claims or foreign_key or key_id

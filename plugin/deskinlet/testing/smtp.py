@@ -17,7 +17,7 @@ SILENCES = ("hang-up", "stall")
 
 
 @dataclass
-class Fault:
+class _PlannedAnswer:
     step: str
     answer: str
     times: int | None
@@ -25,18 +25,23 @@ class Fault:
 
 
 class SmtpSimulator:
+    """An SMTP server that runs from its creation until `stop`, or the end of its `with` block.
+
+    With `tls` it speaks TLS from the start, or with `starttls` as well, once the client asks. With `password` it
+    requires a login.
+    """
+
     def __init__(
         self, *, tls: ssl.SSLContext | None = None, starttls: bool = False, password: str | None = None
     ) -> None:
-        """With `tls` it speaks TLS from the start, or after STARTTLS. With `password` it asks for a login."""
         self.outgoing: list[Outgoing] = []
-        """What it has taken, the oldest first."""
+        """The mail that the server has taken, oldest first."""
         self.commands: list[str] = []
         self.largest_mail = 50 * 2**20
         self.on_call: Callable[[str], object] | None = None
-        """Is told of each step before it is answered. At "dot", the mail is in `outgoing` already."""
+        """If set, it is called with each step before the answer. At "dot", a mail that was taken is in `outgoing`."""
         self.tls, self.starttls, self.password = tls, starttls, password
-        self._faults: list[Fault] = []
+        self._faults: list[_PlannedAnswer] = []
         self._server = socketserver.ThreadingTCPServer(("127.0.0.1", 0), lambda *asked: _Session(self, *asked))
         self._server.daemon_threads = True
         self.port = self._server.server_address[1]
@@ -61,16 +66,19 @@ class SmtpSimulator:
     def fail(self, step: str, answer: str, *, times: int | None = 1, matching: str = "") -> None:
         """Answer a step with this line, such as "550 5.1.1 No such user", or with "hang-up" or "stall".
 
-        At "dot" it still takes the mail, unless the answer is a refusal. `matching` is a piece of the command or mail.
+        The step "dot" is the end of the mail's data. There the server still takes the mail, unless the answer is a
+        refusal. With `matching`, only a command or mail that contains this text fails. With `times=None`, the step
+        fails until `heal`.
         """
         if step not in STEPS:
             raise ValueError(f"The steps are {', '.join(STEPS)}.")
-        self._faults.append(Fault(step, answer, times, matching))
+        self._faults.append(_PlannedAnswer(step, answer, times, matching))
 
     def heal(self) -> None:
         self._faults.clear()
 
     def take_fault(self, step: str, text: str) -> str | None:
+        """Use up the first planned answer that fits this step, and return it."""
         for fault in self._faults:
             if fault.step == step and fault.matching in text and fault.times != 0:
                 fault.times = fault.times and fault.times - 1
@@ -110,9 +118,8 @@ class _Session(socketserver.StreamRequestHandler):
                     self._turn_to_tls()
             case "AUTH":
                 is_right = b64decode(line.split()[-1]).decode().split("\0")[-1] == simulator.password
-                self._is_logged_in = (
-                    self._answer(verb, line, "235 Welcome" if is_right else "535 5.7.8 Wrong") and is_right
-                )
+                as_usual = self._answer(verb, line, "235 Welcome" if is_right else "535 5.7.8 Wrong")
+                self._is_logged_in = as_usual and is_right
             case "MAIL":
                 self._recipients = []
                 may_send = self._is_logged_in or simulator.password is None
@@ -140,7 +147,7 @@ class _Session(socketserver.StreamRequestHandler):
         self._say(answer, "dot")
 
     def _answer(self, step: str, line: str, usual: str) -> bool:
-        """Say whether it was the usual answer."""
+        """Give the planned answer to a step, or else the usual one. Return whether it was the usual one."""
         fault = self._simulator.take_fault(step, line)
         self._say(fault or usual, step)
         return fault is None
@@ -149,7 +156,7 @@ class _Session(socketserver.StreamRequestHandler):
         if step and self._simulator.on_call:
             self._simulator.on_call(step)
         if answer == "stall":
-            self.rfile.read()  # Until the client gives up.
+            self.rfile.read()  # This returns when the client gives up.
         if answer in SILENCES:
             raise ConnectionResetError
         self.request.sendall(f"{answer}\r\n".encode())

@@ -12,7 +12,10 @@ from cryptography.hazmat.primitives.serialization import Encoding, NoEncryption,
 
 
 def server_context(ca_file: Path) -> ssl.SSLContext:
-    """Write a new authority's certificate to `ca_file`. Its key signs this one server, and is then forgotten."""
+    """Make a TLS context for a server, and write the certificate that its clients must trust to `ca_file`.
+
+    The authority's key signs this one server, and is then forgotten.
+    """
     ca_key, key = ec.generate_private_key(ec.SECP256R1()), ec.generate_private_key(ec.SECP256R1())
     now = datetime.now(UTC)  # TLS checks against real time, whatever the simulator's clock says.
 

@@ -57,7 +57,7 @@ METHODS: dict[str, Callable[[Api], Reply]] = {
     "messages.send": writes.send,
     "sendAs.list": writes.list_send_as,
 }
-# The least scope of each method that writes. The broad scopes allow every method here.
+# Each method that writes needs this scope, and the others need READONLY. A broad scope allows them all.
 WRITING_SCOPES = {"labels.create": MODIFY, "messages.modify": MODIFY, "messages.trash": MODIFY, "messages.send": SEND}
 BROAD_SCOPES = {MODIFY, "https://mail.google.com/"}
 CERTS_MAX_AGE = 21600
@@ -91,7 +91,10 @@ class Gateway(Simulator[Quirks, Mailbox]):
         scopes: Iterable[str] | None = None,
         deny: bool = False,
     ) -> str:
-        """Answer the consent page as `address`, granting `scopes`; return the URL that the browser is sent to."""
+        """Answer the consent page as `address`, and return the URL that the browser is sent to.
+
+        The user grants `scopes`, by default all that were asked for. With `deny`, the user declines.
+        """
         asked = dict(parse_qsl(urlsplit(authorization_url).query))
         if deny:
             return self.oauth.consent(asked, None)

@@ -84,6 +84,7 @@ class History:
         self._records.clear()
 
     def between(self, after: int, through: int) -> Iterator[Record]:
+        """The records with an id above `after` and up to `through`, except those that do not show yet."""
         start, stop = (bisect_right(self._records, bound, key=attrgetter("id")) for bound in (after, through))
         return (self._records[index] for index in range(start, min(stop, self._count_shown())))
 

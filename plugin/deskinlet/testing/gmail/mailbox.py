@@ -34,10 +34,11 @@ class Mailbox(Account):
         self.history = History(context)
         self.watch = Watch(context)
         self.outgoing: list[Outgoing] = []
-        """What has left through the API, oldest first."""
+        """The mail that was sent through the API, oldest first."""
         self.label_names: dict[str, str] = {}
         """The names of the owner's own labels, by their ids."""
         self.aliases: dict[str, bool] = {}
+        """Whether each address under "Send mail as" is verified."""
         self._label_numbers = count(1)
         self._subscription = subscription
 
@@ -164,12 +165,12 @@ class Mailbox(Account):
             yield
 
     def push(self) -> None:
-        """Queue a push for certain, watched or not."""
+        """Queue a push, even if the mailbox is not watched or pushes are being dropped."""
         with self._context.lock:
             self._subscription.queue(self.address, self.head)
 
     def notify(self) -> None:
-        """Queue a push as Gmail does, which may come to nothing."""
+        """Queue a push, unless the rate limit or `drop_pushes` loses it."""
         if self.watch.admit_push() and not self._subscription.loses_one():
             self.push()
 

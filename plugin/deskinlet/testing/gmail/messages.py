@@ -26,7 +26,7 @@ class Message:
     scheduled: bool = False
     deleted: bool = False
     hidden_until: datetime = EPOCH
-    joined: str | None = None  # The thread of a reply. Any other message begins its own.
+    joined: str | None = None  # This is the thread that a reply joined. Any other message begins its own.
 
     @property
     def thread(self) -> str:
@@ -68,6 +68,7 @@ def milliseconds(moment: datetime) -> int:
 
 
 def with_gmail_received(data: bytes, address: str, at: datetime) -> bytes:
+    """Add the lines that Gmail puts on top of a mail that arrives."""
     newline = "\r\n" if b"\r\n" in data[:1000] else "\n"
     lines = (
         f"Delivered-To: {address}",

@@ -23,7 +23,7 @@ SERVICE_ACCOUNT = "deskinlet@simulated.iam.gserviceaccount.com"
 SCOPES = "https://www.googleapis.com/auth/"
 READONLY, MODIFY, SEND = (f"{SCOPES}gmail.{name}" for name in ("readonly", "modify", "send"))
 JWT_BEARER = "urn:ietf:params:oauth:grant-type:jwt-bearer"
-# google-auth names this audience wherever the key file sends it.
+# google-auth signs for this audience, whichever token URL the key file names.
 ASSERTION_AUDIENCE = "https://oauth2.googleapis.com/token"
 ACCESS_SECONDS = 3599
 
@@ -60,7 +60,7 @@ class OAuth:
         self._access_tokens: dict[str, Grant] = {}
 
     def consent(self, asked: Form, mailbox: Mailbox | None, scopes: Iterable[str] | None = None) -> str:
-        """The URL that the browser returns to once a mailbox's owner has agreed, or with None has declined."""
+        """Record the consent of a mailbox's owner, and return the callback URL. With no mailbox, it was declined."""
         if asked.get("client_id") != CLIENT_ID:
             raise ValueError("The authorization URL names an unknown OAuth client.")
         if asked.get("response_type") != "code" or not asked.get("redirect_uri") or not asked.get("scope"):

@@ -34,6 +34,7 @@ class Watch:
         self.clashing = False
 
     def covers(self, labels: Iterable[str]) -> bool:
+        """Whether a change to a message with these labels is pushed."""
         return self.live and (not self._labels or self._labels.isdisjoint(labels) == self._exclude)
 
     def admit_push(self) -> bool:

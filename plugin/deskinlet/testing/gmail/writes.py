@@ -56,7 +56,8 @@ def list_send_as(api: Api) -> Reply:
 
 
 def send(api: Api) -> Reply:
-    mailbox, (asked, data) = api.mailbox, _upload(api)
+    mailbox = api.mailbox
+    asked, data = _upload(api)
     if not (recipients := outgoing.recipients_of(data)):
         raise Refused(invalid("Recipient address required"))
     if not all("@" in each for each in recipients):
@@ -66,7 +67,8 @@ def send(api: Api) -> Reply:
         raise Refused(NOT_FOUND)
     if (author := outgoing.author_of(data)) != mailbox.address.lower() and not mailbox.aliases.get(author):
         data = header.with_field(data, "From", mailbox.address)
-    copy = mailbox.messages.by_id[mailbox.send(data, to_self=any(map(mailbox.answers_to, recipients)))]
+    id = mailbox.send(data, to_self=any(map(mailbox.answers_to, recipients)))
+    copy = mailbox.messages.by_id[id]
     if any(_answers(copy, each) for each in thread):
         copy.joined = asked["threadId"]
     mailbox.outgoing.append(outgoing.Outgoing.of(copy.data))
@@ -74,10 +76,10 @@ def send(api: Api) -> Reply:
 
 
 def _upload(api: Api) -> tuple[Json, bytes]:
-    """A request's metadata and mail."""
+    """Read the metadata and the mail from a request to send, which has one of three forms."""
     request = api.request
     if not request.path.startswith("/upload/"):
-        asked, largest = parse_json(request.body), LARGEST_JSON * 3 // 4
+        asked, largest = parse_json(request.body), LARGEST_JSON * 3 // 4  # Base64 turns three bytes into four.
         data = base64.urlsafe_b64decode(asked.get("raw", "") + "==")
     elif request.query.get("uploadType") == "media":
         asked, data, largest = {}, request.body, LARGEST_UPLOAD

@@ -18,16 +18,18 @@ class Account:
         self.calls: Counter[str] = Counter()
         self.delegates: set[str] = set()
         self.senders: set[str] = set()
-        self.withdrawn: set[str] = set()  # The permissions that an administrator has taken out of this user's consent.
-        self.largest_sent_mail = 35 * 2**20  # An administrator may change it.
+        self.withdrawn: set[str] = set()
+        """The permissions that an administrator has taken out of this user's consent."""
+        self.largest_sent_mail = 35 * 2**20  # This is Exchange's default, which an administrator may change.
         self.revocations = 0
-        self.consents_removed = 0  # The number of the latest revocation that took the consent along.
+        self.consents_removed = 0
+        """What `revocations` stood at when consent was last removed. Any earlier grant has lost its consent."""
         self.throttle = Throttle(context)
         self._context = context
 
     @property
     def rate_limited(self) -> int:
-        """Calls refused for going over a limit, or for ignoring a Retry-After."""
+        """How many calls were refused for going over a limit, or for ignoring a Retry-After."""
         return self.throttle.refusals
 
     @property

@@ -104,7 +104,7 @@ class Api:
             raise invalid("Change tracking is not supported against 'microsoft.graph.message'.")
         token = self._options.pop("$skiptoken", None) or self._options.pop("$deltatoken", None)
         if token == "latest":
-            token = None  # Mail has no shortcut to the present.
+            token = None  # For mail, Graph ignores "latest" and starts from the beginning.
         if (folder := self._store.folder(self._path["folder"])) is None:
             raise Refused(refusals.FOLDER_LOST if token else refusals.NOT_FOUND)
         user = quote(self._path.get("user", self._mailbox.id), safe="@")
@@ -133,6 +133,7 @@ class Api:
         ]
 
     def _guard(self, folder: Folder, *refusing: str) -> None:
+        """Deny access to the recoverable items, if the quirk `recoverable_items` is one of `refusing`."""
         if folder.lies_in(self._store.recoverable) and self._quirks.recoverable_items in refusing:
             raise Refused(refusals.ACCESS_DENIED)
 

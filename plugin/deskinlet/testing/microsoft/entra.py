@@ -24,7 +24,7 @@ CODE_LIFE, ACCESS_LIFE, REFRESH_LIFE = timedelta(minutes=10), timedelta(seconds=
 
 @dataclass(frozen=True)
 class Grant:
-    user: Account | None  # None for the application itself.
+    user: Account | None  # It is None for the application itself.
     scopes: frozenset[str]
     issued: datetime
     revocations: int = 0
@@ -38,7 +38,8 @@ class Entra:
     def __init__(self, context: Context) -> None:
         self.login_url = self.api_url = ""
         self.roles = frozenset({"Mail.Read"})
-        self.limits: list[tuple[datetime, set[str], set[str]]] = []  # From when, which mailboxes, and which roles.
+        self.limits: list[tuple[datetime, set[str], set[str]]] = []
+        """For each call of `limit_to`, the time at which it takes effect, its addresses and its roles."""
         self.secrets = {CLIENT_SECRET: context.clock.now()}
         self.certificates: list[x509.Certificate] = []
         self.access_tokens: dict[str, Grant] = {}
@@ -124,8 +125,11 @@ class Entra:
         _require(age < timedelta(days=self._context.quirks.secret_days), 7000222)
 
     def _is_ours(self, assertion: str, audience: str) -> bool:
-        """Its times are checked against real time, by which msal sets them."""
-        import jwt  # Here, so that a host's tests which never sign in do not pay for it.
+        """Whether a client assertion is signed with one of the application's certificates, and is current.
+
+        That goes by real time, since msal does.
+        """
+        import jwt  # The import is slow, and most hosts' tests never need it.
 
         try:
             header = jwt.get_unverified_header(assertion)
@@ -179,7 +183,7 @@ class Entra:
         return {"token_type": "Bearer", "expires_in": ACCESS_LIFE.seconds, "access_token": token}
 
     def _jwt(self, claims: Json) -> str:
-        """The signature is noise: no client of Graph has reason to check one."""
+        """Make a token with these claims. Its signature is random, since no client of Graph checks one."""
         now = int(self._context.clock.now().timestamp())
         claims |= {"iss": f"{self.login_url}/{DIRECTORY}/v2.0", "tid": DIRECTORY}
         claims |= {"iat": now, "exp": now + ACCESS_LIFE.seconds}

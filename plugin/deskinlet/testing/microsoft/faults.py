@@ -42,14 +42,14 @@ METHODS = (*routes.GRAPH, ANY_GRAPH_CALL, "discovery", "token")
 
 @dataclass
 class Call:
-    """An entry of the log."""
+    """One request, as the simulator's `log` records it."""
 
     at: datetime
     verb: str
     path: str
     query: dict[str, str]
     prefer: str
-    method: str = ""  # Empty for a call that is not simulated.
+    method: str = ""  # It is empty for a call that is not simulated.
     mailbox: Account | None = None
     message_id: str | None = None
     status: int | None = None

@@ -43,7 +43,7 @@ WRITES = {
 SENDS = {"sendMail": Writes.send_mail, "messages.send": Writes.send_draft}
 METHODS: dict[str, Callable[[Writes], Reply]] = {**READS, **WRITES, **SENDS}
 
-# Admits a call, and returns what carries it out. What it puts on the stack lasts until the reply is ready.
+# Such a function checks a call, and returns another that carries it out. The stack is closed when the reply is ready.
 Admit = Callable[[Request, Call, ExitStack], Callable[[], Reply]]
 
 
@@ -75,7 +75,10 @@ class Gateway(Simulator[Quirks, Mailbox]):
         scopes: Iterable[str] | None = None,
         deny: bool | int = False,
     ) -> str:
-        """Answer the consent page as `address`, or `deny` with an AADSTS code; return where the browser is sent."""
+        """Answer the consent page as `address`, and return the URL that the browser is sent to.
+
+        The user grants `scopes`, by default all that were asked for. `deny` declines, or fails with its AADSTS code.
+        """
         asked = dict(parse_qsl(urlsplit(authorization_url).query))
         if (asked.get("client_id"), asked.get("response_type")) != (CLIENT_ID, "code") or "redirect_uri" not in asked:
             raise ValueError("Consent needs the simulator's client_id, response_type=code and a redirect_uri.")
@@ -109,7 +112,7 @@ class Gateway(Simulator[Quirks, Mailbox]):
                 run = admit(request, call, stack)
                 breakage = self.faults.inject(call)
                 reply = None if call.method == "subscriptions.create" else run()
-            reply = reply or run()  # The handshake calls out, so no lock may be held.
+            reply = reply or run()  # Creating a subscription calls the webhook, so no lock may be held.
         except Refused as refused:
             reply = refused.refusal.reply(call.at)
         except NotSimulated as error:
@@ -159,7 +162,7 @@ class Gateway(Simulator[Quirks, Mailbox]):
         return lambda: METHODS[call.method](api)
 
     def _upload(self, request: Request, call: Call, stack: ExitStack) -> Callable[[], Reply]:
-        """Admit a piece of a file. Its link is its authority, and Outlook refuses a token beside it."""
+        """Admit a piece of a file. The upload's URL is its only credential: Outlook refuses a token beside it."""
         call.method, key = "attachments.upload", request.path.removeprefix(UPLOAD_PATH)
         mailbox = next((each for each in self._mailboxes if key in each.uploads), None)
         if mailbox is None or "Authorization" in request.headers:
@@ -192,6 +195,7 @@ class Gateway(Simulator[Quirks, Mailbox]):
         return mailbox
 
     def _enter(self, mailbox: Account, call: Call, stack: ExitStack, grant: Grant | None) -> None:
+        """Count a call against its mailbox, check its rights, and take one of the mailbox's places for calls."""
         call.mailbox = mailbox
         mailbox.calls[call.method] += 1
         if grant:

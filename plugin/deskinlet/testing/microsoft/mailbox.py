@@ -13,20 +13,21 @@ from deskinlet.testing.outgoing import Outgoing
 
 
 class Mailbox(Account):
-    """Messages go by their immutable ids here, and folders by well-known name, display name or id."""
+    """An Exchange mailbox. Name a message by its immutable id, and a folder by well-known name, display name or id."""
 
     def __init__(self, context: Context, address: str, kind: Kind, notifications: Notifications) -> None:
         super().__init__(context, address, kind)
         self.store = Store(context, address)
         self.links = Links(context)
-        self.listings: dict[str, list[Message]] = {}  # Walks under way, where pages do not shift.
+        self.listings: dict[str, list[Message]] = {}
+        """The messages of each listing by its $skiptoken. They are kept only if the quirk `pages_shift` is off."""
         self.uploads: dict[str, Upload] = {}
         self.outgoing: list[Outgoing] = []
-        """What has left through Graph, oldest first."""
+        """The mail that was sent through Graph, oldest first."""
         self._notifications = notifications
 
     def raw(self, id: str) -> bytes:
-        """What `$value` answers."""
+        """The mail's bytes, as Graph's `$value` gives them."""
         message, how = self._message(id), self._context.quirks.rebuilt_mime
         if how == "never":
             return message.data
@@ -114,7 +115,7 @@ class Mailbox(Account):
             return message.id
 
     def copy(self, id: str, folder: str, *, push: bool = True, in_delta: bool = True) -> str:
-        """The same mail and arrival time under a new id, as after an export and import."""
+        """Add the same mail again with its arrival time, as an export and import does, and return the new id."""
         message = self._message(id)
         return self._add(message.data, folder, message.received, draft=message.draft, push=push, in_delta=in_delta)
 
@@ -124,7 +125,10 @@ class Mailbox(Account):
             self._record("updated", self._message(id))
 
     def delete(self, id: str) -> None:
-        """For good. A user's Delete is a move to `deleteditems`, and with Shift to `recoverableitemsdeletions`."""
+        """Delete a mail for good.
+
+        A user's Delete is a `move` to `deleteditems`, and with Shift to `recoverableitemsdeletions`.
+        """
         with self._context.lock:
             self._record("deleted", message := self._message(id))
             self.store.remove(message)
@@ -140,20 +144,20 @@ class Mailbox(Account):
             return self.store.add_folder(name, self._folder(parent), hidden=hidden).id
 
     def move_folder(self, folder: str, parent: str) -> None:
-        """Its mail goes along, and no delta of mail tells."""
+        """Move a folder with its mail. Only the delta of folders reports this."""
         with self._context.lock:
             moved = self._folder(folder)
             moved.parent = self._folder(parent)
             self.store.folder_changes.append(moved)
 
     def empty_folder(self, folder: str) -> None:
-        """Move its mail to the recoverable items, as Outlook does with Junk and Deleted Items."""
+        """Move a folder's mail to the recoverable items, as Outlook does with Junk and Deleted Items."""
         with self._context.lock:
             for id in self.ids_in(folder):
                 self.move(id, RECOVERABLE)
 
     def delete_folder(self, folder: str) -> None:
-        """For good, with all that it holds."""
+        """Delete a folder for good, with its mail and the folders below it."""
         with self._context.lock:
             doomed = self._folder(folder)
             for child in [each for each in self.store.folders.values() if each.parent is doomed]:
@@ -163,7 +167,7 @@ class Mailbox(Account):
             self.store.folder_changes.append(self.store.folders.pop(doomed.id))
 
     def expire_delta(self) -> None:
-        """Every link that delta has given out answers with a reset."""
+        """Make every link that delta has given out answer with a reset."""
         with self._context.lock:
             self.links = Links(self._context)
 
@@ -174,13 +178,16 @@ class Mailbox(Account):
         return self._notifications.live(self)
 
     def lifecycle(self, event: Event, *, announce: bool = True) -> None:
-        """Pause each subscription until it is renewed, remove it, or lose the pushes that wait for it."""
+        """Make a lifecycle event happen to each subscription.
+
+        Depending on the event, it pauses until it is renewed, is removed, or loses the pushes that wait for it.
+        """
         with self._context.lock:
             for subscription in self.subscriptions:
                 self._notifications.lifecycle(subscription, event, announce)
 
     def silence(self) -> None:
-        """Today's subscriptions stay listed and can be renewed, but never push again."""
+        """Make the present subscriptions stop pushing for good. They stay listed, and can be renewed."""
         for subscription in self.subscriptions:
             subscription.silent = True
 
@@ -220,7 +227,7 @@ class Mailbox(Account):
     ) -> None:
         now = self._context.clock.now()
         message.version += 1
-        # What delta misses leaves no trace in the time of modification either.
+        # A change that delta misses does not move lastModifiedDateTime either.
         if type == "updated" or (type == "created" and in_delta and self._context.quirks.filing_is_a_modification):
             message.modified = now.replace(microsecond=0)
         change = Change(type, message, message.default_id, now, moved)

@@ -31,7 +31,10 @@ UNCHECKED = "dkim=none (message not signed)\r\n header.d=none;dmarc=none action=
 
 
 def taken_in(data: bytes, origin: Origin, verdict: str, at: datetime, quirks: Quirks) -> bytes:
-    """The mail below Exchange's trace. `verdict` is one of VERDICTS, or the header's own text."""
+    """Add the lines that Exchange puts on top of a mail that arrives.
+
+    `verdict` is a key of VERDICTS, or else the text of Authentication-Results.
+    """
     if not {"outside": True, "inside": quirks.stamps_inside_mail, "import": quirks.stamps_imported_mail}[origin]:
         return data
     head, body = split(_with_crlf(data))
@@ -57,12 +60,12 @@ def taken_in(data: bytes, origin: Origin, verdict: str, at: datetime, quirks: Qu
 
 
 def submitted(data: bytes, at: datetime) -> bytes:
-    """The sender's own copy, which has made no hop since."""
+    """Add the one Received line that the sender's own copy has."""
     return f"Received: from {SUBMISSION}; {format_datetime(at)}\r\n".encode() + _with_crlf(data)
 
 
 def rebuilt(data: bytes, seed: str) -> bytes:
-    """The same content in other bytes: a new boundary, or a new transfer encoding."""
+    """Give the same content other bytes, by a new boundary or a new transfer encoding."""
     head, body = split(_with_crlf(data))
     fields = headers(head)
     if fields.get_payload():  # A stray line hides the rest of the header, and with it how the body is encoded.
@@ -84,7 +87,7 @@ def with_exchange_message_id(data: bytes) -> bytes:
 
 
 def with_file(data: bytes, about: Json, content: bytes) -> bytes:
-    """The mail with one more file, which `about` describes as Graph's attachments do."""
+    """Attach a file to a mail. `about` has the properties of an attachment in Graph."""
     file = MIMEPart(SMTP)
     file["Content-Type"] = about.get("contentType") or "application/octet-stream"
     file.add_header("Content-Disposition", "inline" if about.get("isInline") else "attachment", filename=about["name"])
@@ -103,7 +106,7 @@ def with_file(data: bytes, about: Json, content: bytes) -> bytes:
 
 
 def wrapped(data: bytes) -> bytes:
-    """An encrypted mail, as it looks to those who lack the key."""
+    """Make a mail look as an encrypted one does to those who lack the key."""
     head = without("Content-[A-Za-z-]+", split(_with_crlf(data))[0])
     lines = (
         b"Content-Class: rpmsg.message",

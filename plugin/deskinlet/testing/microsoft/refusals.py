@@ -11,7 +11,7 @@ from deskinlet.testing.server import EarlyHangUp, Json, Reply
 @dataclass(frozen=True)
 class GraphError:
     status: int
-    code: str = ""  # Without one, the reply has no body.
+    code: str = ""  # Without a code, the reply has no body.
     message: str = ""
     headers: dict[str, str] = field(default_factory=dict)
 

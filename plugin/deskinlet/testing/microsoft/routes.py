@@ -39,7 +39,8 @@ LOGIN = {
 
 
 def find(routes: dict[str, str], verb: str, path: str) -> tuple[str, dict[str, str]] | None:
-    path = re.sub(r"\('([^']*)'\)", r"/\1", path).strip("/")  # OData's other way to write a key.
+    """Return the method that a request calls and the named parts of its path, or None if no route fits."""
+    path = re.sub(r"\('([^']*)'\)", r"/\1", path).strip("/")  # OData may write users/id as users('id').
     for method, pattern in routes.items():
         if found := re.fullmatch(re.sub(r"<(\w+)>", r"(?P<\1>[^/]+)", pattern), f"{verb} {path}", re.IGNORECASE):
             return method, {name: value for name, value in found.groupdict().items() if value}

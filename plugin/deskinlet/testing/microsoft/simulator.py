@@ -71,7 +71,7 @@ class MicrosoftSimulator(Gateway):
         }
 
     def environ(self) -> dict[str, str]:
-        """The same settings as variables, with REQUESTS_CA_BUNDLE."""
+        """The environment variables that point another process here, including REQUESTS_CA_BUNDLE."""
         return as_variables(self.settings()) | {"REQUESTS_CA_BUNDLE": self.ca_file}
 
     # Credentials and permissions
@@ -83,12 +83,12 @@ class MicrosoftSimulator(Gateway):
         return key.private_pem + key.certificate
 
     def new_secret(self) -> str:
-        """One more secret for the application, whose life begins now."""
+        """Give the application one more client secret, whose life begins now, and return it."""
         self.entra.secrets[secret := secrets.token_urlsafe(30)] = self.context.clock.now()
         return secret
 
     def refresh_token(self, address: str, scopes: Iterable[str] = ("Mail.Read", "Mail.Read.Shared")) -> str:
-        """A user's grant to the application, without the round trip of consent."""
+        """Issue a refresh token for the application, as if this user had consented."""
         return self.entra.issue_refresh_token(self.entra.grant(self.mailbox(address), {*scopes, *OPENID_SCOPES}))
 
     def grant(self, *permissions: str) -> None:
@@ -114,7 +114,7 @@ class MicrosoftSimulator(Gateway):
 
     @property
     def pushes(self) -> list[Push]:
-        """Those not yet acknowledged, oldest first. Clear the list to lose them."""
+        """The pushes that are not yet acknowledged, oldest first. Clear the list to lose them."""
         return self.notifications.unacknowledged
 
     def webhook(self, target: WSGIApplication | str) -> None:

@@ -30,7 +30,7 @@ BELOW = {
     "conversationhistory": ("Team Chat",),
 }
 ROOT, RECOVERABLE = "msgfolderroot", "recoverableitemsdeletions"
-ID_PREFIX = "AAkALgAAAAAAHYQDEapmEc2byACqAC-EWg0A"  # Alike in every mailbox.
+ID_PREFIX = "AAkALgAAAAAAHYQDEapmEc2byACqAC-EWg0A"  # It is the same in every mailbox.
 
 
 @dataclass(eq=False)
@@ -66,6 +66,7 @@ class Message:
         return headers(self.data)
 
     def rewrite(self, data: bytes) -> None:
+        """Replace the bytes, and forget the cached `fields`."""
         self.data = data
         vars(self).pop("fields", None)
 
@@ -91,7 +92,7 @@ class Upload:
 class Change:
     type: ChangeType
     message: Message
-    default_id: str  # As it was then. It tells one stay in a folder from the next.
+    default_id: str  # This is the id that it had then, which tells one stay in a folder from the next.
     at: datetime
     moved: bool = False
 
@@ -117,7 +118,7 @@ class Store:
                 self.add_folder(below, folder, hidden=below == "Team Chat")
 
     def folder(self, key: str) -> Folder | None:
-        """By id or well-known name, as Graph finds it."""
+        """Find a folder by id or well-known name, as Graph does."""
         named = (folder for folder in self.folders.values() if folder.well_known == key.lower())
         return self.folders.get(key) or next(named, None)
 
@@ -143,6 +144,7 @@ class Store:
         return message
 
     def place(self, message: Message, folder: Folder) -> None:
+        """Put a message into a folder. Its default id changes, while its immutable id stays."""
         self.by_default_id.pop(message.default_id, None)
         message.folder, message.default_id = folder, f"AAMk{opaque(f'{message.id} {message.version}', 147)}="
         self.by_default_id[message.default_id] = message
@@ -160,4 +162,5 @@ class Store:
 
 
 def opaque(seed: str, length: int) -> str:
+    """Make text that looks random, but is the same for the same seed."""
     return base64.urlsafe_b64encode(hashlib.shake_128(seed.encode()).digest(length)).decode()[:length]

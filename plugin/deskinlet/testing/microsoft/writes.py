@@ -88,6 +88,7 @@ class Writes(Api):
         return Reply(status=201)
 
     def _ready_to_leave(self, data: bytes) -> bytes:
+        """Refuse a mail that Exchange would not send, and return any other with the mailbox as its author."""
         recipients = outgoing.recipients_of(data)
         if not recipients or not all("@" in each for each in recipients):
             raise Refused(refusals.INVALID_RECIPIENTS)
