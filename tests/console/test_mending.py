@@ -218,8 +218,8 @@ def test_failing_host_is_named_at_once_and_once_for_all_sources(rig, desk, opera
     for minutes in (0, 20):
         rig.work(minutes=minutes)
         assert "1 thing to look at" in operator.open()
-        assert operator.texts(".trouble pre") == ["KeyError: 'priority'"]
-        assert "2 mails of 2 sources" in operator.texts(".trouble")[0]
+        assert operator.texts(".problems pre") == ["KeyError: 'priority'"]
+        assert "2 mails of 2 sources" in operator.texts(".problems")[0]
     assert key in operator.follow("The first of them")
 
 
@@ -232,7 +232,7 @@ def test_failing_host_with_more_causes_than_are_shown_says_so(rig, desk, operato
     rig.accept(letter("f"))
     rig.work()
     assert "other ways" in operator.open() and "other ways" in rig.cli("status").stdout
-    assert len(operator.texts(".trouble pre")) == 5
+    assert len(operator.texts(".problems pre")) == 5
     operator.follow("All waiting mail")
     assert len(operator.texts(".subject")) == 6
 
@@ -260,7 +260,7 @@ def test_worst_trouble_comes_first_and_each_state_has_its_own_badge(rig, gmail, 
     rig.work(minutes=6)
 
     assert "4 things to look at" in operator.open()
-    assert operator.texts(".trouble h2")[::3] == ["Credentials are refused", "Paused by an operator"]
+    assert operator.texts(".problems h2")[::3] == ["Credentials are refused", "Paused by an operator"]
     assert operator.texts("tbody .badge")[:4] == ["needs reconnect", "failing", "history expired", "paused"]
     assert operator.texts(".command") == [rig.mailboxes.get("z@example.com").remedy]
     operator.follow("All 6 sources")
