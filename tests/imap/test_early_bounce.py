@@ -1,5 +1,7 @@
 """A server may bounce an Agent's answer before her mail program has filed it in Sent."""
 
+import re
+
 import pytest
 
 from tests.imap.mails import delivered, poll
@@ -35,3 +37,15 @@ def test_a_bounce_whose_mail_never_turns_up_is_delivered_after_ten_minutes(rig, 
     poll(rig, 2)
 
     assert desk.conversations() == [["Question"], ["Undelivered Mail"]]
+
+
+def test_a_bounce_and_an_answer_that_cites_it_do_not_wait_for_each_other(rig, desk, box, clock):
+    sent_at = clock.now()
+    poll(rig)
+    box.receive(re.sub(rb"<\w+@example.net>", b"<question@example.org>", bounce(ANSWER), count=1))
+    poll(rig)
+
+    box.receive(ANSWER, "sent", at=sent_at)
+    poll(rig, 3)
+
+    assert rig.states() == ["stored"] * 3

@@ -92,10 +92,9 @@ class Claims:
         self.log(claim, "held")
 
     def wait(self, claim: Claim, until: datetime, columns: Mapping[str, object]) -> None:
-        """Have an answer wait for the mail that it answers. That counts as no attempt."""
-        with self._sql.transaction():
-            self.record(claim, {"reason": states.AWAITS_PARENT, "error": None, "cause": None, **columns})
-            self._queue.put_back(claim, until)
+        """Have an answer wait for the mail that it answers. That is no attempt. The caller owns the transaction."""
+        self.record(claim, {"reason": states.AWAITS_PARENT, "error": None, "cause": None, **columns})
+        self._queue.put_back(claim, until)
 
     def record(self, claim: Claim, columns: Mapping[str, object]) -> None:
         """Change a claimed delivery, unless somebody else has since it was read.

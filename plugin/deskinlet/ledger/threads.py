@@ -88,8 +88,9 @@ class Threads:
             found.update(citing)
         return found
 
-    def add_sibling_hash(self, claim: Claim, sibling_hash: str) -> None:
-        self._sql.insert_if_absent(CitationRow, message_hash=sibling_hash, delivery_id=claim.row.id)
+    def add_citation(self, claim: Claim, hash: str) -> None:
+        """Let a mail be found under one more hash, beside those of the ids that its header cites."""
+        self._sql.insert_if_absent(CitationRow, message_hash=hash, delivery_id=claim.row.id)
 
     def place(self, row: DeliveryRow, conversation_id: str) -> None:
         match = {"id": row.id, "conversation_id": None}

@@ -68,7 +68,11 @@ class Outcomes:
         self._host = host
 
     def wait(self, attempt: Attempt, until: datetime) -> State:
-        self._claims.wait(attempt.claim, until, attempt.facts())
+        with self._ledger.transaction():
+            self._claims.wait(attempt.claim, until, attempt.facts())
+            # Mails that wait for each other in a ring are found by their citations, so a report's wait must be one.
+            for hash in {row.message_hash for row in attempt.thread.reported if row.message_hash}:
+                self._threads.add_citation(attempt.claim, hash)
         return "accepted"
 
     def put_back(self, claim: Claim, until: datetime | None = None) -> State:
@@ -205,7 +209,7 @@ class Outcomes:
         """Record what threading needs of this mail later, and give its conversation to our mail that lacked one."""
         claim, thread = attempt.claim, attempt.thread
         if thread.sibling_hash:
-            self._threads.add_sibling_hash(claim, thread.sibling_hash)
+            self._threads.add_citation(claim, thread.sibling_hash)
         if thread.forged_token:
             self._ledger.tallies.add("forged-token", claim.source.id)
         if conversation_id is None:
