@@ -169,6 +169,21 @@ def test_a_uid_that_names_another_mail_by_now_is_not_touched(rig, desk, box, act
     )
 
 
+def test_a_mail_whose_place_changes_again_before_its_second_try_is_still_tidied(rig, box):
+    box.receive(delivered("Question"))
+    poll(rig)
+    tidy(rig, "mark-read")
+
+    for _ in range(2):
+        box.account.renumber()
+        rig.inlet.jobs.run(Job("tidy", 1))
+        rig.clock.advance(minutes=1)
+        rig.inlet.jobs.run(Job("reconcile", 1))
+    poll(rig)
+
+    assert box.look() == {"Question": TIDIED["mark-read"]}
+
+
 @every_action
 def test_of_two_mails_with_one_id_only_the_stored_one_is_touched(rig, desk, box, action):
     desk.on["store_conversation"] = lambda message, _: 1 / message.text.strip().endswith("1")

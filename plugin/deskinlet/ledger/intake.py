@@ -189,6 +189,8 @@ class Intake:
         self._sql.update(DeliveryRow, {"id": row.id}, locator=locator)
         if row.state in ("listed", "dead", "gone") and row.reason and states.needs_fetch(row):
             self.relist(row, row.origin, {}, RETRY_PRIORITY)
+        # Tidying gives up on a mail that it misses again after a poll, unless that poll has found it.
+        self._queue.forget_hold("tidy", row.id)
 
     def refile(self, row: DeliveryRow, flags: frozenset[Flag], labels: frozenset[str]) -> bool:
         """Record the new place of a mail that lay in spam or drafts, and say whether that queued it for the host."""

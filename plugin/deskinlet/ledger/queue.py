@@ -153,12 +153,10 @@ class Queue:
         self, kind: WorkKind, table: type[Subject], source_id: int, limit: int, lowest_priority: int = ANY_PRIORITY
     ) -> list[tuple[WorkRow, Subject]]:
         """A source's due work in its order, each with its subject from `table`."""
-        asked = {"kind": kind, "source_id": source_id, "lowest_priority": lowest_priority, "limit": limit}
-        return self._sql.pairs(_next_due(table), WorkRow, table, **asked, **self.times())
+        return [pair_of(WorkRow, table, each) for each in self._due(kind, table, source_id, limit, lowest_priority)]
 
     def first_due(self, kind: WorkKind, table: type[Subject], source_id: int) -> Due[Subject] | None:
-        asked = {"kind": kind, "source_id": source_id, "lowest_priority": ANY_PRIORITY, "limit": 2}
-        found = self._sql.tuples(_next_due(table), **asked, **self.times())
+        found = self._due(kind, table, source_id, 2, ANY_PRIORITY)
         return Due(*pair_of(WorkRow, table, found[0]), is_last=len(found) == 1) if found else None
 
     def has_due(self, kind: WorkKind, source_id: int) -> bool:
@@ -275,6 +273,9 @@ class Queue:
     def wake_held(self, kind: WorkKind, source_id: int, at: datetime) -> None:
         self._sql.run(WAKE_HELD, kind=kind, source_id=source_id, at=at)
 
+    def forget_hold(self, kind: WorkKind, subject_id: int) -> None:
+        self._sql.update(WorkRow, {"kind": kind, "subject_id": subject_id}, held_since=None)
+
     def wake_waiting(self, kind: WorkKind, tenant: str | None) -> None:
         """Make due the work that has not failed itself, and only waits for other work."""
         waiting = WorkRow.kind == kind, ~_HAS_FAILED, WorkRow.claim.is_null(), WorkRow.due_at > self._clock.now()
@@ -296,6 +297,10 @@ class Queue:
         """The slots that the condition `DUE` takes."""
         now = self._clock.now()
         return {"now": now, "too_late": now + self._longest_wait}
+
+    def _due(self, kind: WorkKind, table: type[Table], source_id: int, limit: int, lowest_priority: int) -> list[Any]:
+        asked = {"kind": kind, "source_id": source_id, "lowest_priority": lowest_priority, "limit": limit}
+        return self._sql.tuples(_next_due(table), **asked, **self.times())
 
     def _after_failure(self, claim: Claim[Any], wait: timedelta, columns: Mapping[str, object]) -> None:
         now = self._clock.now()
