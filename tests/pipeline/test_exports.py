@@ -152,13 +152,43 @@ def test_a_maildirs_flags_and_folders_decide(rig, ingest):
         "Maildir/.Entw&APw-rfe/cur/13:2,S": "draft",
         "Maildir/.R&D/cur/14:2,S": "stored",
         "Maildir/.INBOX.Sent/cur/15:2,S": "own-message",
-        "Trash/loose:2,T.eml": "stored",
+        "Clients/loose:2,T.eml": "stored",
     }
     mails = {name: letter(to="ada@example.net") for name in expected}
 
     ingest(mails)
 
     assert fates(rig, mails) == expected
+
+
+def test_the_directories_of_eml_files_decide(rig, ingest):
+    expected = {
+        "1.eml": "stored",
+        "Inbox/2.eml": "stored",
+        "Junk cars/3.eml": "stored",
+        "Spam/4.eml": "spam",
+        "Trash/Clients/5.eml": "spam",
+        "Account/Entwürfe/6.eml": "draft",
+        "Inbox/Sent/7.eml": "own-message",
+    }
+    mails = {name: letter(to="ada@example.net") for name in expected}
+
+    ingest(mails)
+
+    assert fates(rig, mails) == expected
+
+
+@pytest.mark.parametrize(
+    ("named", "fate"), [("Trash/Clients", "stored"), ("Trash/Clients/1.eml", "stored"), ("Drafts/2.eml", "draft")]
+)
+def test_of_the_directories_above_the_path_that_is_named_only_a_files_own_counts(rig, tmp_path, named, fate):
+    for file in (tmp_path / "Trash/Clients/1.eml", tmp_path / "Drafts/2.eml"):
+        file.parent.mkdir(parents=True)
+        file.write_bytes(letter())
+
+    rig.json("ingest", tmp_path / named, "--source", "archive")
+
+    assert rig.states() == [fate]
 
 
 def test_a_folder_keeps_its_meaning_when_it_is_named_from_inside(rig, tmp_path, monkeypatch):

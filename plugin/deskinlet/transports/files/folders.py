@@ -48,12 +48,13 @@ class SavedMail:
 def find_mails(paths: Iterable[str | os.PathLike[str]], refuse: Callable[[str], None]) -> Iterator[SavedMail]:
     """Every mail under the paths. What cannot be read is told to `refuse`, and stops nothing else."""
     for path in map(Path, paths):
-        files = _mail_files(path, refuse) if path.is_dir() else iter([(path, path.parent.resolve())])
+        top = (path if path.is_dir() else path.parent).resolve()
+        files = _mail_files(path, refuse) if path.is_dir() else iter([(path, top)])
         empty = True
         for file, parent in files:
             empty = False
             try:
-                yield from _read_file(file, parent)
+                yield from _read_file(file, parent, top)
             except OSError as error:
                 refuse(f"{file}: {error.strerror}.")
             except (Unreadable, mbox.TooLarge) as error:
@@ -89,7 +90,8 @@ def _starts_as_mbox(path: Path) -> bool:
         return mbox.is_start(file.read(1024))
 
 
-def _read_file(path: Path, parent: Path) -> Iterator[SavedMail]:
+def _read_file(path: Path, parent: Path, top: Path) -> Iterator[SavedMail]:
+    """Read the mails in a file. `parent` is its directory, and `top` the directory in which the search began."""
     in_maildir = parent.name in ("cur", "new")
     with io.BufferedReader(io.FileIO(path), 2**16) as file:
         opening = file.peek(2**16)
@@ -108,7 +110,8 @@ def _read_file(path: Path, parent: Path) -> Iterator[SavedMail]:
         else:
             separator = data[:500].lstrip().splitlines()[0].decode("latin-1") if mbox.is_start(data[:500]) else ""
             flags = _MAILDIR_FLAGS.search(path.name) if in_maildir else None
-            yield SavedMail(data, separator, _folders(parent.parent) if in_maildir else (), flags[1] if flags else "")
+            folders = _folders(parent.parent) if in_maildir else _names(parent.relative_to(top.parent).parts)
+            yield SavedMail(data, separator, folders, flags[1] if flags else "")
 
 
 def _is_named_as_one_mail(path: Path, in_maildir: bool) -> bool:
@@ -121,7 +124,12 @@ def _is_named_as_one_mail(path: Path, in_maildir: bool) -> bool:
 def _folders(path: Path) -> tuple[str, ...]:
     """The names of an mbox or a Maildir, and of the mail folders around it. Other directories mean nothing."""
     around = takewhile(lambda each: each.suffix in _FOLDER_SUFFIXES or (each / "cur").is_dir(), path.parents)
-    names = (each.stem if each.suffix.lower() in _FOLDER_SUFFIXES else each.name for each in (path, *around))
+    return _names(each.name for each in (path, *around))
+
+
+def _names(on_disk: Iterable[str]) -> tuple[str, ...]:
+    """The names of mail folders, from those of the files or directories in which they are kept."""
+    names = (each.stem if each.suffix.lower() in _FOLDER_SUFFIXES else each.name for each in map(Path, on_disk))
     return tuple(_from_imap(part) for name in names for part in (name.split(".") if _DOTTED.match(name) else [name]))
 
 
