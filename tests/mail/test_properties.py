@@ -2,7 +2,7 @@ from email.headerregistry import Address
 from email.message import EmailMessage
 
 import pytest
-from hypothesis import HealthCheck, given, settings
+from hypothesis import HealthCheck, assume, given, settings
 from hypothesis import strategies as st
 
 from tests.mail.promises import check_header, check_reading, check_reply, check_styles
@@ -55,6 +55,25 @@ def test_what_the_standard_library_writes_comes_back(name, text, file):
     mail = read(message.as_bytes())
     assert (mail.author.address, mail.text, mail.reply_text) == ("customer@example.org", text, text)
     assert [(each.filename, each.data) for each in mail.attachments] == [("relevé.pdf", file)]
+
+
+@seeded
+@given(
+    st.lists(st.sampled_from(["Ann ", "B_1", " ", "<", ">", "@", ".", "+", "-", "'", "a@B.c", "<a@B.c>"]), max_size=6)
+)
+def test_a_comma_after_an_address_changes_nothing(pieces):
+    """The comma keeps the value from the short cut that most addresses take."""
+    value = "".join(pieces)
+    assume(value.count("<") == value.count(">") and value.rfind("<") <= value.rfind(">"))
+    assert read(f"To: {value}\n\n".encode()).to == read(f"To: {value},\n\n".encode()).to
+
+
+@seeded
+@given(st.lists(st.sampled_from([*"a =?\v\f\x1c\x1e\x1f\x85\xa0\u2028\u2029", "=?utf-8?q?b?="]), max_size=5))
+def test_an_encoded_word_in_another_field_changes_nothing(pieces):
+    """The word keeps the header from the short cut that most headers take."""
+    field = f"X-Note: {''.join(pieces)}\n\n".encode()
+    assert read(field).headers["x-note"] == read(b"Subject: =?utf-8?q?a?=\n" + field).headers["x-note"]
 
 
 @pytest.mark.parametrize("check", [check_header, check_reply, check_styles, check_json, check_post])
