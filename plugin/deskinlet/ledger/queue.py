@@ -274,7 +274,10 @@ class Queue:
         self._sql.run(WAKE_HELD, kind=kind, source_id=source_id, at=at)
 
     def forget_hold(self, kind: WorkKind, subject_id: int) -> None:
-        self._sql.update(WorkRow, {"kind": kind, "subject_id": subject_id}, held_since=None)
+        """Let held work count as never held. It is read first, since a write would lock work that others have."""
+        unclaimed = {"kind": kind, "subject_id": subject_id, "claim": None}
+        if (work := self._sql.get(WorkRow, **unclaimed)) and work.held_since:
+            self._sql.update(WorkRow, unclaimed, held_since=None)
 
     def wake_waiting(self, kind: WorkKind, tenant: str | None) -> None:
         """Make due the work that has not failed itself, and only waits for other work."""
