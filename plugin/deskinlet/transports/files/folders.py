@@ -6,6 +6,7 @@ import re
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass, field
+from functools import lru_cache
 from itertools import takewhile
 from pathlib import Path
 
@@ -110,7 +111,7 @@ def _read_file(path: Path, parent: Path, top: Path) -> Iterator[SavedMail]:
         else:
             separator = data[:500].lstrip().splitlines()[0].decode("latin-1") if mbox.is_start(data[:500]) else ""
             flags = _MAILDIR_FLAGS.search(path.name) if in_maildir else None
-            folders = _folders(parent.parent) if in_maildir else _names(parent.relative_to(top.parent).parts)
+            folders = _folders(parent.parent) if in_maildir else _directories(parent, top)
             yield SavedMail(data, separator, folders, flags[1] if flags else "")
 
 
@@ -125,6 +126,12 @@ def _folders(path: Path) -> tuple[str, ...]:
     """The names of an mbox or a Maildir, and of the mail folders around it. Other directories mean nothing."""
     around = takewhile(lambda each: each.suffix in _FOLDER_SUFFIXES or (each / "cur").is_dir(), path.parents)
     return _names(each.name for each in (path, *around))
+
+
+@lru_cache(maxsize=1)
+def _directories(parent: Path, top: Path) -> tuple[str, ...]:
+    """The folders of the single mails in `parent`: that directory, and those above it up to `top`."""
+    return _names(parent.relative_to(top.parent).parts)
 
 
 def _names(on_disk: Iterable[str]) -> tuple[str, ...]:
