@@ -14,7 +14,11 @@ class Overtaken(Exception):
 
 
 class Copies:
-    """The copies of one mail that the tenant's host has been given."""
+    """The earlier copies of one mail that the tenant's host has been given.
+
+    `is_erased` says that one of them was erased, and `in_other_hands` that another worker is storing one just now. A
+    mail that an operator released counts as having no copies.
+    """
 
     def __init__(self, ledger: Ledger, claim: Claim, desk: Desk, mail: Mail) -> None:
         self._ledger = ledger
@@ -48,10 +52,10 @@ class Copies:
             raise Overtaken
 
     def _repeats(self, journey: Journey, first: Copy, mail: Mail) -> bool:
-        """Say whether this mail and an earlier one with the same hash were sent once, and not twice.
+        """Say whether this mail is a second arrival of `first`, which has the same hash, and was not sent anew.
 
-        Without a Message-ID or a Date the hash alone decides, since it then covers the Received lines or the mailbox's
-        id.
+        Without a Message-ID or a Date the equal hash is proof enough, since it then covers the Received lines or the
+        mail's id in its mailbox.
         """
         return not (mail.message_id and mail.date) or journey.repeats(first.journey, mail.date)
 

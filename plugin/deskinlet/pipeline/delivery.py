@@ -73,6 +73,10 @@ class Pipeline:
             return self._outcomes.put_back(claim)
 
     def _is_for_store_sent(self, attempt: Attempt) -> bool:
+        """Say whether the mail goes to the hook `store_sent`, as an Agent's answer from the mailbox itself does.
+
+        A released mail goes there only if it is being replayed, and went there the first time.
+        """
         row = attempt.claim.row
         if row.released:
             return row.replayed and row.outgoing

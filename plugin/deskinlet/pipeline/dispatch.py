@@ -73,7 +73,7 @@ class Dispatch:
         return self._queue.first_due("deliver", DeliveryRow, self._source.id)
 
     def _take(self, due: Due[DeliveryRow]) -> Claim | None:
-        """Claim a due mail. What falls due after the last one is left to the next job."""
+        """Claim a due mail. If no other is due, the job ends after it, and leaves later mail to the next job."""
         claim = self._claims.take(due.work, due.row, self._lease)
         self._is_drained = claim is not None and due.is_last
         return claim

@@ -21,7 +21,11 @@ class Echo:
 
     @classmethod
     def of(cls, mail: Mail, own_ids: list[str], replies: dict[str, ReplyRow], *, sent: bool) -> Self | None:
-        """Return the mail's link to one of `replies`, or None. `replies` has those that `ids_in` led to, by id."""
+        """Return the mail's link to one of our replies, or None.
+
+        `own_ids` are the ids that would be our token if we had written the mail. `replies` maps the ids from `ids_in`
+        to the replies that they name. `sent` says that the mailbox itself wrote the mail.
+        """
         if mail.report:
             return cls(reply, "report") if (reply := replies.get(mail.report.original_id or "")) else None
         if reply := next(filter(None, map(replies.get, own_ids)), None):
@@ -68,7 +72,10 @@ class Echo:
 
 
 def ids_in(mail: Mail, own_ids: list[str], *, sent: bool) -> list[str]:
-    """List the ids by which a mail may name a reply of ours. A first mail has none, and so costs no query."""
+    """List the ids by which a mail may name a reply of ours.
+
+    A customer's first mail has none, so no reply is looked up for it.
+    """
     own = [each for each in own_ids if sent or looks_like_token(each)]
     return [*own, *mail.cited_ids[:MAX_CITED], *mail.bounced_ids[:MAX_CITED], *_reported(mail)]
 

@@ -13,7 +13,7 @@ _SUBMISSION = re.compile(r"from [^;]{1,300} by [^;]{1,300} with mapi\b")
 def believed(row: DeliveryRow, source: SourceRow, mail: Mail) -> frozenset[Flag]:
     """Return a mail's flags, with `sent` and `draft` corrected by what its headers show."""
     flags = row.flag_set
-    if source.kind == "imap" and row.labels:  # What a host's test hands in lies in no folder.
+    if source.kind == "imap" and row.labels:  # Mail that a host's test hands in has no folder to judge by.
         flags = _by_imap(flags, mail)
     elif source.kind == "microsoft":
         flags = _by_microsoft(flags, mail)
@@ -30,7 +30,7 @@ def _by_imap(flags: frozenset[Flag], mail: Mail) -> frozenset[Flag]:
     colleague addressed it to the desk.
     """
     if "sent" in flags and _is_from_us(mail) and _is_to_itself(mail):
-        return flags | {"inbox"}  # The copy there may have the same bytes, and so the same row.
+        return flags | {"inbox"}  # Its copy in the inbox may have the same bytes, and so share this row.
     if "received" in mail.headers:
         return flags if _is_from_us(mail) else flags - {"sent"}
     is_ours = mail.author.address in mail.ours or ("inbox" not in flags and _may_be_from_alias(mail))
@@ -63,7 +63,10 @@ def _by_microsoft(flags: frozenset[Flag], mail: Mail) -> frozenset[Flag]:
 
 
 def _is_to_the_desk(flags: frozenset[Flag], mail: Mail) -> bool:
-    """Whether a mail of ours that no server received is a form's or a colleague's, and meant for the desk."""
+    """Whether a mail of ours that no server received is meant for the desk, as a form's or a colleague's is.
+
+    It must have a desk address in To, and lie outside spam. Outside the inbox, it must also cite nothing.
+    """
     in_inbox = "inbox" in flags
     # An unknown address of ours is an alias only if the mail lies where mail to an alias would.
     desk = mail.ours.for_mail(delivered_to(mail, sent=False) if in_inbox else None)

@@ -12,7 +12,7 @@ from deskinlet_hostapi import Address
 
 
 def of_move(mail: Mail) -> frozenset[str]:
-    """Return who follows when `store_conversation` has moved a mail: everybody on it but the desk.
+    """Return the hashes of those who follow a mail that `store_conversation` moved: all on it but the desk.
 
     Nobody follows a forward, which the host may have filed for the author of the mail that it passes on.
     """
@@ -20,10 +20,11 @@ def of_move(mail: Mail) -> frozenset[str]:
 
 
 def of_new_start(mail: Mail, tokens: Iterable[str]) -> frozenset[str]:
-    """Return who follows when `decide_threading` has opened a new conversation: only the mail's author.
+    """Return the hashes under which a mail's author follows it, when `decide_threading` began a new conversation.
 
-    She follows only with mail that cites one of these `tokens`, or none. Any other token means that the host has
-    written to her from the old conversation again, and her answer belongs there.
+    She follows only with mail that cites one of these `tokens`, or no token. Any other token means that the host has
+    written to her from the old conversation again, and her answer belongs there. Nobody follows a mail that failed
+    DMARC.
     """
     if mail.authentication.dmarc == "fail":
         return frozenset()
@@ -31,9 +32,10 @@ def of_new_start(mail: Mail, tokens: Iterable[str]) -> frozenset[str]:
 
 
 def as_follower(mail: Mail, token: str) -> frozenset[str]:
-    """Return the hashes under which to look for a redirect for this mail. `token` placed it, or is empty.
+    """Return the hashes under which to look for a redirect for this mail.
 
-    A mail that the desk wrote follows the redirects of the people whom it is for.
+    `token` is the reply token that named the mail's conversation, or empty if none did. A mail that the desk wrote
+    follows the redirects of the people whom it is for.
     """
     as_author = _under(token, mail.author, mail.reply_address)
     if not mail.ours.is_desk(mail.author.address):

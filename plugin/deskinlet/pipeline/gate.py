@@ -11,7 +11,11 @@ from deskinlet_hostapi import Placement, Privacy, RawMessage
 
 
 def is_outgoing(flags: frozenset[Flag], mail: Mail) -> bool:
-    """Say whether a mail only left the mailbox. A web form's is sent there too, but it is meant for the desk."""
+    """Say whether the mailbox sent a mail out, and did not receive it too.
+
+    A contact form that sends through the mailbox also leaves its mail in Sent. That mail is meant for the desk, so it
+    does not count.
+    """
     if "sent" not in flags or "inbox" in flags:
         return False
     internal = all(each.address in mail.ours for each in (*mail.to, *mail.cc, *mail.bcc))
@@ -19,14 +23,18 @@ def is_outgoing(flags: frozenset[Flag], mail: Mail) -> bool:
 
 
 def is_agents_answer(flags: frozenset[Flag], mail: Mail, thread: Thread) -> bool:
-    """Whether a person sent it from the mailbox itself, in a conversation, to somebody besides the desk."""
+    """Whether a person sent the mail from the mailbox itself, in a conversation, to somebody besides the desk."""
     to_others = not all(mail.ours.is_desk(each.address) for each in (*mail.to, *mail.cc))
     by_hand = "sent" in flags and "draft" not in flags and mail.kind == "human" and not thread.own_token
     return by_hand and thread.suggested.conversation_id is not None and (to_others or is_outgoing(flags, mail))
 
 
 def reason_to_suppress(flags: frozenset[Flag], mail: Mail, thread: Thread, *, deliver_spam: bool) -> str | None:
-    """Why a mail is kept from the host. Only our token and the flags decide, since From is anyone's to write."""
+    """Return why a mail is kept from the host, or None if it is not.
+
+    A mail counts as our own by our token or its flags, never by From alone, which anyone can write. Spam that joins a
+    conversation is let through.
+    """
     if "draft" in flags:
         return states.DRAFT
     if (thread.own_token and not mail.report) or is_outgoing(flags, mail):
@@ -41,7 +49,8 @@ def why_private(
 ) -> Privacy | None:
     """Return why the customer must not see a mail, or None if she may.
 
-    A mail that joins a conversation is public only if the customer is on it.
+    A mail that joins a conversation is public only if the customer is on it. So it is always private if `customer_of`
+    names nobody, as when the host lacks that hook.
     """
     if mail.report:
         return "bounce"

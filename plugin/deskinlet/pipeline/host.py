@@ -20,7 +20,7 @@ from deskinlet_hostapi import Alert, Destination, InboundMessage, Placement, Raw
 
 @dataclass
 class InHand:
-    """The mail that this thread is delivering, as far as a hook's `send` needs to know of it."""
+    """The mail that this thread is delivering. When a hook calls `inlet.send`, this tells what the reply may answer."""
 
     message: InboundMessage | None = None
     placement: Placement | None = None
@@ -65,9 +65,9 @@ class Host(PerThread):
 
     @contextmanager
     def context(self, *, supplied: bool = False) -> Iterator[None]:
-        """Enter the host's context and the bridge's, around a job or a command.
+        """Enter each plugin's `host_context`, and have the bridge look after the connection, for a job or a command.
 
-        With `supplied`, the caller is in a context of its own and looks after its connection, so neither is entered.
+        With `supplied`, the caller has a context of its own and looks after its connection, so neither is done.
         """
         with self.plain_context(supplied=supplied), nullcontext() if supplied else self._bridge().job():
             yield
@@ -99,6 +99,7 @@ class Host(PerThread):
             self._thread.in_hand = before
 
     def database(self) -> Bridge:
+        """Call the hook `ledger_database`, and return a bridge to the database that it names."""
         with self.plain_context():
             database = self._hook.ledger_database()
         if isinstance(database, peewee.Proxy):
@@ -120,6 +121,7 @@ class Host(PerThread):
         return destination
 
     def screen(self, raw: RawMessage) -> Suppress | None:
+        """Call `on_raw_message`, and return the first plugin's wish to suppress the mail, or None."""
         vetoes: list[Suppress] = self._call(self._hook.on_raw_message, raw=raw) or []
         for veto in vetoes:
             _expect(veto, "on_raw_message", Suppress)

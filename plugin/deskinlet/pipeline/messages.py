@@ -34,12 +34,15 @@ def read_mail(raw: RawMessage, row: DeliveryRow, source: SourceRow, ours: Ours) 
 
 
 def is_stale(row: DeliveryRow) -> bool:
-    """Whether the host has had a mail before, or it lay unseen for over a week, as in a folder that was not read."""
+    """Whether a mail is too old for an automatic answer.
+
+    It is if it is being replayed, or if a poll found it over a week after it arrived, as in a folder that was not read.
+    """
     return row.replayed or (row.origin == "live" and row.recorded_at - row.received_at > timedelta(days=7))
 
 
 def inbound_message(raw: RawMessage, flags: frozenset[Flag], mail: Mail, *, stale: bool = False) -> InboundMessage:
-    """Build the message that hooks get. Mail that is `stale` may get no automatic answer, whatever it says."""
+    """Build the message that hooks get. If the mail is `stale`, its `may_auto_reply` is always false."""
     as_read = {name: getattr(mail, name) for name in _AS_READ}
     return InboundMessage(
         raw.key,

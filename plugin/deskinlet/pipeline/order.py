@@ -35,7 +35,8 @@ class Order:
     def parent_may_come(self, claim: Claim, mail: Mail) -> bool:
         """Say whether the mailbox has yet to hand over an earlier mail, which this one may cite or report on.
 
-        Ask before reading the mail's thread. The other way round, a parent that is fetched in between is missed twice.
+        Call this before reading the mail's thread. Otherwise a parent that is fetched between the two calls is neither
+        in the thread nor still to come, and the mail would not wait for it.
         """
         if not (claim.source.is_mailbox and (mail.cited_ids or mail.report)):
             return False
@@ -49,7 +50,7 @@ class Order:
     def waits_until(self, claim: Claim, thread: Thread, *, parent_may_come: bool) -> datetime | None:
         """Return when a mail that has to wait is due again, or None if it may go ahead.
 
-        A mail that stands before one that it waits for is moved behind that one in the queue.
+        This also writes to the queue: if the mail stands before one that it waits for, it is moved behind that one.
         """
         rows = {row.id: row for row in thread.unsettled}
         unsettled = self._queue.of("deliver", rows)
@@ -68,10 +69,10 @@ class Order:
         return self._now() + LOOK_AGAIN if may_come else None
 
     def _earlier(self, claim: Claim, cited: Collection[DeliveryRow]) -> list[DeliveryRow]:
-        """Return the cited mails that are dated before this one, or that reached the ledger before it.
+        """Return the cited mails that the provider dated before this one, or that reached the ledger before it.
 
-        The second counts since a provider's clock may be set back. It does not count for a mail that cites this one in
-        turn, however indirectly, or a ring of mails would wait for ever.
+        The ledger's order counts too, since a provider's clock may be set back. It does not count for a mail that cites
+        this one in turn, however indirectly, or a ring of mails would wait for ever.
         """
         own = claim.row
         dated_before = [row for row in cited if (row.received_at, row.id) < (own.received_at, own.id)]
@@ -90,5 +91,6 @@ class Order:
         return due_at if in_one_queue else max(due_at, self._now() + LOOK_AGAIN)
 
     def _copy_may_come(self, claim: Claim) -> bool:
+        """Say whether a report is so new that an Agent's mail program may yet file the reported mail in Sent."""
         age = self._now() - min(claim.row.received_at, claim.row.recorded_at)
         return claim.source.kind == "imap" and timedelta() <= age < WAIT_FOR_SENT_COPY

@@ -29,7 +29,10 @@ class CommittedEarly(HookBrokeTransaction):
 
 
 class NoEntry(Exception):
-    """Raised to roll back what a hook wrote, since the mail is a copy of `first`, or `store_sent` declined it."""
+    """Raised when the host is to keep nothing of a mail, which rolls back what its hook wrote to a shared database.
+
+    Either the mail is a copy of `first`, or `first` is None and `store_sent` declined it.
+    """
 
     def __init__(self, first: DeliveryRow | None) -> None:
         self.first = first
@@ -55,7 +58,7 @@ class Attempt:
         return described(self.mail) | self.thread.parties.columns() | found
 
     def named(self, placement: Placement) -> str | None:
-        """The conversation that the mail's headers or the host named, before following an earlier move."""
+        """Return the conversation that the host chose, or, if it took our suggestion, that one before any redirect."""
         as_suggested = placement.conversation_id == self.thread.suggested.conversation_id
         return self.thread.named if as_suggested else placement.conversation_id
 
@@ -70,7 +73,7 @@ class Outcomes:
     def wait(self, attempt: Attempt, until: datetime) -> State:
         with self._ledger.transaction():
             self._claims.wait(attempt.claim, until, attempt.facts())
-            # Mails that wait for each other in a ring are found by their citations, so a report's wait must be one.
+            # A ring of waiting mails is found by citations, so a report must count as citing what it waits for.
             for hash in {row.message_hash for row in attempt.thread.reported if row.message_hash}:
                 self._threads.add_citation(attempt.claim, hash)
         return "accepted"
@@ -115,7 +118,10 @@ class Outcomes:
         return "stored"
 
     def _store_apart(self, attempt: Attempt, message: InboundMessage, placement: Placement, outgoing: bool) -> Stored:
-        """Store a mail beside a separate ledger. The host commits first, so a crash brings it the mail again."""
+        """Store a mail when the ledger has a database of its own.
+
+        The host commits first, so after a crash between the two commits it gets the mail again.
+        """
         attempt.copies.register(attempt.named(placement))
         stored = self._call_host(in_hand := InHand(message, placement), outgoing)
         with self._ledger.transaction():
@@ -206,7 +212,10 @@ class Outcomes:
         return "suppressed"
 
     def _remember(self, attempt: Attempt, conversation_id: str | None) -> None:
-        """Record what threading needs of this mail later, and give its conversation to our mail that lacked one."""
+        """Record what threading needs of this mail later, and give its conversation to our sent mail that had none.
+
+        An Agent's answer that reached us before this mail is queued again, so that `store_sent` can have it.
+        """
         claim, thread = attempt.claim, attempt.thread
         if thread.sibling_hash:
             self._threads.add_citation(claim, thread.sibling_hash)

@@ -25,9 +25,10 @@ MOST_COUNTED = 60  # How many of a sender's latest mails are read, from all of t
 
 
 def capped(threads: Threads, claim: Claim, message: InboundMessage, conversation_id: str | None) -> InboundMessage:
-    """The message, marked if too many came before it from its reply address or in its conversation.
+    """Return the message, marked if too many came before it from its reply address or in its conversation.
 
-    Both count, since some machines change their address with each mail, and others cite nothing.
+    Any limit turns `may_auto_reply` off, and only a flood sets `rate_capped` too. The address and the conversation both
+    count, since some machines change their address with each mail, and others cite nothing.
     """
     if message.origin == "import":
         return message

@@ -13,7 +13,11 @@ from deskinlet_hostapi import Address
 
 @dataclass(frozen=True)
 class Parties:
-    """Who a mail is between. The ledger holds no list of recipients, so they are hashes."""
+    """Who a mail is between.
+
+    `author` and `reply_address` are addresses. `participants` and `reply_to` are hashes of addresses, since the ledger
+    keeps no readable list of recipients.
+    """
 
     author: str
     reply_address: str
@@ -102,7 +106,7 @@ class Relations:
         return self._are_linked(answer, self.parties, answer, directly=False)
 
     def is_aside_to(self, row: DeliveryRow) -> bool:
-        """Say whether the mail is from a recipient of this stored question, and brings nobody else in."""
+        """Say whether the mail is from a recipient of `row`, a stored mail to the desk, and brings nobody else in."""
         answer, cited = self.parties, Parties.of_row(row, self._spelling)
         desk = address_hashes(each for each in self._mail.participants if self._ours.is_desk(each.address))
         return (
@@ -116,9 +120,10 @@ class Relations:
         )
 
     def forwarded_among(self, parents: list[DeliveryRow]) -> list[DeliveryRow]:
-        """Return those of `parents` that the mailbox forwards with this mail.
+        """Return those of `parents` that the mailbox forwards with this mail. They all have the id that it answers.
 
-        If mails of several people share the cited id, we cannot tell whose is meant, and none is returned.
+        If they are from several people, we cannot tell whose is meant, and none is returned. Nor is any if the host
+        lacks `customer_of`.
         """
         is_forward = self._knows_customers and self.parties.sent and subjects.is_forward(self._mail.subject)
         if not is_forward or len({(row.author, row.reply_address) for row in parents}) != 1:
@@ -126,9 +131,11 @@ class Relations:
         return [row for row in parents if _is_with_host(row) and not (row.outgoing or row.dmarc_failed)]
 
     def is_sibling_of(self, row: DeliveryRow) -> bool:
+        """Say whether the mail may join one with the same `sibling_hash`. It may unless either failed DMARC."""
         return not (self.parties.dmarc_failed or row.dmarc_failed)
 
     def _are_linked(self, answer: Parties, cited: Parties, other: Parties, *, directly: bool) -> bool:
+        """Say whether an answer and the mail that it cites fit. `other` is whichever is not the mail in hand."""
         if answer.dmarc_failed or cited.dmarc_failed:
             return False
         # Staff who forward each answer to our newsletter cite the newsletter too, but further back.
@@ -161,7 +168,7 @@ def _is_with_host(row: DeliveryRow) -> bool:
 
 
 def _know_each_other(one: Parties, other: Parties) -> bool:
-    """Say whether each mail's author is on the other mail."""
+    """Say whether each mail's author is on the other mail. The author of a mail that the mailbox sent need not be."""
     # The customer may have written to an alias, and the Agent answered from the mailbox.
     if not ((one.sent or other.has(one.author)) and (other.sent or one.has(other.author))):
         return False

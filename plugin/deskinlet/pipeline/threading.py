@@ -121,22 +121,25 @@ class Threader:
         )
 
     def _may_report_on_answer(self, claim: Claim, mail: Mail) -> bool:
-        """Say whether the mail that a report encloses cites one that we have. If it encloses none, it may have."""
+        """Say whether a report may be about an Agent's answer in a conversation.
+
+        It may if the returned mail cites one that we have, or if the report encloses none of that mail's ids.
+        """
         enclosed = [short_hash(each) for each in mail.bounced_ids[:MAX_CITED]]
         return not enclosed or bool(self._threads.with_ids(claim, enclosed))
 
     def _valid(self, message_ids: list[str], claim: Claim) -> tuple[dict[str, Token], bool]:
-        """The valid tokens among these ids, by their text, and whether a forged one stood before them."""
+        """Return the valid tokens among these ids, by their text, and whether the first seeming token is forged."""
         candidates = filter(looks_like_token, message_ids)
         read = [(spelt_plainly(each), self._tokens.verify(each, tenant=claim.source.tenant)) for each in candidates]
         return {text: token for text, token in read if token}, bool(read) and read[0][1] is None
 
 
 def _own_ids(mail: Mail) -> list[str]:
-    """List the ids that would be our token if we had written the mail.
+    """List the ids that would be our token if we had written the mail: its Message-ID and X-Deskinlet-Token.
 
-    Some mailers echo our header in their answer. Our own mail never answers its token, nor cites anything after it, so
-    an id that the mail cites in that way is left out.
+    Some mailers copy that header into their answer. Our own mail never has its token in In-Reply-To, or in References
+    before the last place, so an id that stands there is left out.
     """
     answered = {each.lower() for each in (mail.in_reply_to or "", *mail.references[:-1])}
     ids = [mail.message_id or "", *mail.headers.get_all("X-Deskinlet-Token")]
