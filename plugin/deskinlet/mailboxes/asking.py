@@ -23,7 +23,10 @@ class Ask(Protocol):
 
 @contextmanager
 def asking(ledger: Ledger, readers: Readers, mailbox: MailboxRow, timeout: float | None) -> Iterator[Ask]:
-    """Open a reader, and yield a function that asks it. `timeout` is in seconds, for all the questions together."""
+    """Open a reader, and yield a function that takes a question, calls it with the reader, and returns the answer.
+
+    `timeout` is in seconds, for all the questions together. With None, each waits for quota and is retried.
+    """
     kind = ledger.sources.get(mailbox.source_id).kind
     if timeout is None:
         with readers.open(kind, mailbox) as reader:

@@ -64,7 +64,7 @@ def _for_scans(quota: Quota) -> int:
 
 
 def _spent_at(spent: list[tuple[float, int]], units: int) -> float:
-    """Return the time by which the log's oldest entries add up to `units`."""
+    """Return the time of the log's entry at which, counting from the oldest, `units` have been spent."""
     while (units := units - spent[0][1]) > 0:
         spent = spent[1:]
     return spent[0][0]

@@ -54,10 +54,10 @@ class Fetcher:
         self._answered: dict[str, list[Fetched] | Exception] = {}
 
     def fetch_at_once(self, ref: Ref) -> Prepared | None:
-        """Fetch a new mail before it has a row, which saves queueing the fetch.
+        """Fetch a new mail before it has a row, which saves queueing the fetch. The caller writes it to the ledger.
 
-        Returns None for an error, and for anything but a plain live mail. The caller then lists the mail as usual, and
-        its fetch reuses the provider's answer.
+        Returns None after an error, and for a draft, a mail from before the start or one with a makeshift id. The
+        caller then lists the mail as usual, and its fetch reuses the provider's answer.
         """
         try:
             answer = list(self._reader.fetch([ref], background=False))
@@ -161,9 +161,10 @@ class Fetcher:
         return self._ledger.intake.prepare(self._lease.source, self._desk(), mail)
 
     def _write(self, claim: Claim, mail: Prepared | str, usual_id: str | None) -> str | None:
-        """Write a fetched mail, or the reason why it is no mail, such as `draft`.
+        """Write a fetched mail, and return why it is suppressed, or None if it is not.
 
-        Returns why it is suppressed, if so.
+        If what was fetched is no mail, `mail` is the reason, such as `draft`. `usual_id` is given if it was listed
+        under a makeshift id.
         """
         if usual_id and isinstance(mail, Prepared) and not claim.row.released:
             mail = states.MOVED if self._ledger.intake.list_as(claim, usual_id, mail) else mail
@@ -173,11 +174,14 @@ class Fetcher:
         row = claim.row
         scan = self._scan(row.scan_id) if row.scan_id else None
         if scan and scan.kind == "audit" and scan.until and mail.received_at >= scan.until:
-            self._ledger.mailboxes.promote(self._lease, [row.provider_id])  # The changes may be about to show it.
+            self._ledger.mailboxes.promote(self._lease, [row.provider_id])  # It is too new to count as missed.
         return self._ledger.intake.fetched(claim, mail, too_old=not self._is_wanted(row, scan, mail.received_at))
 
     def _is_wanted(self, row: DeliveryRow, scan: ScanRow | None, received_at: datetime) -> bool:
-        """Say whether a mail is to be delivered. One from before the start is, only if a backfill covers its date."""
+        """Say whether a mail is to be delivered.
+
+        One from before the start is wanted only if its row's `not_before` allows it, or a backfill covers its date.
+        """
         if row.not_before is None or is_within(received_at, self._lease.mailbox.start):
             return True
         if is_within(received_at, row.not_before, scan.until if scan else None):

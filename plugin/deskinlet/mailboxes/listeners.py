@@ -102,6 +102,7 @@ class Listeners:
             self._start_more(self._wake)
 
     def _review(self) -> None:
+        """Stop the listeners that have failed or are no longer wanted, and renew the leases of the others."""
         held = self._ledger.listening.held(self._id) if self._ears else {}
         for source_id, ear in list(self._ears.items()):
             mailbox = held.get(source_id)

@@ -89,7 +89,10 @@ class Poll:
         return True
 
     def _take_at_once(self, ref: Ref, seen: Seen, page: Changes) -> bool:
-        """Commit a page's only mail together with the cursor. If it does not come, list it as usual."""
+        """Fetch a page's only mail, commit it together with the cursor, and say whether that worked.
+
+        If it did not, the mail is listed, so that it is fetched from the queue as usual.
+        """
         intake, source, mail = self._ledger.intake, self._lease.source, None
         try:
             mail = self._fetcher.fetch_at_once(ref)

@@ -24,7 +24,7 @@ from deskinlet.slices import Slice
 from deskinlet.transports.reader import Blocked, CursorExpired, OutOfTime, Reader, Unavailable
 
 AUDIT_EVERY = timedelta(days=1)
-# The daily audit leaves alone what the changes may be about to show.
+# The daily audit leaves out the newest mail, since the next poll may be about to bring it.
 AUDIT_LAG = timedelta(minutes=10)
 IDENTIFY_EVERY = timedelta(hours=1)
 
@@ -34,7 +34,7 @@ class Unfinished(Exception):
 
 
 class Pause(Exception):
-    """The mailbox is to be paused. The text is the reason."""
+    """Raised to pause the mailbox. Its message is the `pause_reason`, such as `cursor-expired`."""
 
 
 class Reconcile:
@@ -151,7 +151,10 @@ class Reconcile:
         return self._ledger.scans.unfinished(mailbox.source_id) if audit_is_due or self._lease.has_scans else []
 
     def _finish_rebaseline(self, scanner: scan.Scanner, scans: list[ScanRow]) -> None:
-        """Carry on a rebaseline's listing, if there is one. Until it ends there is no cursor to poll from."""
+        """If a rebaseline is still listing, carry that on and end the slice.
+
+        Until the listing is complete, there is no cursor to poll from.
+        """
         if rebaselines := [each for each in scans if each.head and each.stage == "listing"]:
             scanner.advance(rebaselines)
             raise Unfinished
@@ -219,6 +222,7 @@ class Reconcile:
         return min(self._mailbox.failing_since or self._now(), self._now())
 
     def _rest_if_slow(self) -> None:
+        """Leave the mailbox alone for a while if this job ran far over its slice, and failed or fetched nothing."""
         if self._report["outcome"] == "failed" or self.counts["failed"] or not self.counts["fetched"]:
             now = self._now()
             if rest := setbacks.rest_after(now - self._started_at):

@@ -19,6 +19,7 @@ TellApart = Callable[[Sequence[Ref], Mapping[str, Known]], Sequence[Ref]]
 
 
 def earliest_live(mailbox: MailboxRow) -> datetime:
+    """Return the earliest time of arrival for which a poll delivers a mail."""
     return mailbox.start if mailbox.exact_start else mailbox.start - INEXACT_START_SLACK
 
 
@@ -48,7 +49,11 @@ class Seen:
 
 
 def record_changes(ledger: Ledger, lease: MailboxLease, seen: Seen, cursor: str | None) -> int:
-    """Commit a page's mails with the cursor after it, so that no page is asked for twice. Returns how many are new."""
+    """Commit the ids on a page of changes, queue their fetches, and return how many are new.
+
+    `cursor` is only kept as `next_cursor`. The poll moves on to it once the mail is fetched, and need not ask for the
+    page again.
+    """
     intake, source, listed = ledger.intake, lease.source, 0
     live = {"not_before": earliest_live(lease.mailbox), "scan_id": None}
     with intake.guarded(source):
@@ -72,7 +77,8 @@ def record_changes(ledger: Ledger, lease: MailboxLease, seen: Seen, cursor: str 
 def _left_by_scans(ledger: Ledger, lease: MailboxLease, seen: Seen) -> list[Ref]:
     """Return the moved mail that arrived since the start and has no row, unless a scan may still list it.
 
-    The changes leave older mail to a scan, but that does not see mail which lies in an unread folder at the time.
+    A poll counts on scans to find older mail. But a scan misses what lies in an unread folder at the time, so such mail
+    is taken in when it is moved out of there.
     """
     known = seen.rows.keys() | {ref.id for ref in seen.added}
     unknown = (ref for ref in one_each(seen.moved) if ref.id not in known)
@@ -107,7 +113,7 @@ def ref_of(row: DeliveryRow) -> Ref:
 
 
 def follow_move(ledger: Ledger, row: DeliveryRow | None, ref: Ref) -> bool:
-    """Note that a known mail has been seen again, and say whether its new place has released it."""
+    """Record where a known mail lies now, and say whether that queued it for the host, as leaving Spam does."""
     if row is None:
         return False
     left = Filing(row.flag_set, row.label_set) if ref.left is None else ref.left

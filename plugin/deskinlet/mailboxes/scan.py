@@ -17,7 +17,8 @@ REBASELINE_OVERLAP = timedelta(hours=1)
 SPAM_LIFETIME = timedelta(days=31)  # Providers empty Spam and Trash after 30 days.
 CLOCK_ERROR_SINCE_START = timedelta(days=30)
 
-# A search lists the newest first. Counting down from these has the oldest fetched first, and a gap before a backfill.
+# A search lists the newest first, so a scan counts its priorities down from these, to have the oldest fetched first.
+# Recovered mail has the lower numbers, and so is fetched before a backfill's.
 LAST_PRIORITY = {"recovered": RECOVERED_PRIORITY, "backfill": BACKFILL_PRIORITY}
 
 
@@ -42,7 +43,10 @@ def audit_start(mailbox: MailboxRow, now: datetime) -> datetime:
 
 
 def gap_start(mailbox: MailboxRow, now: datetime) -> datetime:
-    """Where a rebaseline begins. If a clock that ran ahead dated the last poll, it covers what an audit would."""
+    """Return the time from which a rebaseline lists mail, which is an hour before the last complete poll.
+
+    If a clock that ran ahead dated that poll, the rebaseline covers what an audit would.
+    """
     if mailbox.synced_through > now + SKEW:
         return audit_start(mailbox, now)
     return max(mailbox.start, mailbox.synced_through - REBASELINE_OVERLAP)
@@ -127,7 +131,10 @@ class Scanner:
                 )
 
     def _recheck_page(self, scan: ScanRow) -> None:
-        """Search one page of the mailbox without Spam and Trash, and release the suppressed mail that shows there."""
+        """Search one page of the mailbox without Spam and Trash, to find suppressed mail that has since left them.
+
+        Such mail is queued for the host again.
+        """
         source, since = self._lease.source, scan.started_at - SPAM_LIFETIME
         if not self._scans.holds_set_aside(source.id, since):
             return self._scans.advance(scan, stage="fetching", page_token=None)

@@ -9,7 +9,7 @@ from deskinlet.transports.reader import Blocked, LoginRefused, ProviderFault, Re
 
 LONGEST_BACKOFF = timedelta(minutes=1)
 BACKOFF_WHEN_BLOCKED = timedelta(minutes=5)
-# Far apart, so that a password which is wrong after all does not lock the account.
+# The tries are far apart, so that a password which is wrong after all does not lock the account.
 LOGIN_RETRIES = (timedelta(minutes=5), timedelta(minutes=20), timedelta(minutes=80))
 REST_WHEN_REFUSED = timedelta(hours=1)
 SLICE = timedelta(seconds=SLICE_SECONDS)
@@ -22,7 +22,7 @@ def message_of(error: Exception) -> str:
 
 
 def earlier_failures(mailbox: MailboxRow, error: Exception) -> int:
-    """How many failures in a row came before this one. Refused logins are counted by themselves."""
+    """Return how many failures in a row came before this one. A first refused login begins the count anew."""
     return 0 if isinstance(error, LoginRefused) and mailbox.error != str(error) else mailbox.failures
 
 
@@ -44,9 +44,9 @@ def paused(reason: str, error: str | None) -> dict[str, object]:
 
 
 def record_refused_login(mailboxes: MailboxRows, mailbox: MailboxRow, error: Revoked, now: datetime) -> None:
-    """Set an IMAP mailbox back as if its poll had met a refusal that a listener, tidying or filing has met.
+    """Back an IMAP mailbox off, or pause it, since a listener, tidying or filing in Sent was refused a login.
 
-    They all share one password, and each further try brings the account nearer to being locked.
+    They share the poll's password, and each further try brings the account nearer to being locked.
     """
     if free_at := retry_at(error, 0, now):
         changes: dict[str, object] = {"error": str(error), "failures": 1, "failing_since": now}

@@ -24,6 +24,7 @@ WAIT_FOR_POLL = timedelta(seconds=10)
 
 
 def require_right(mailbox: MailboxRow, source: SourceRow) -> None:
+    """Raise `Blocked` if the mailbox was connected without the right to change its mail."""
     if source.kind != "imap" and not mailbox.may_modify:
         remedy = f"{command('connect', mailbox, source)} --modify"
         raise Blocked(f'The mailbox was connected without the right to change it. Run "{remedy}".')
@@ -131,7 +132,10 @@ class Tidy:
         return bool(claim.work.held_since and self._mailbox.synced_through > claim.work.held_since)
 
     def _set_back(self, error: Exception) -> None:
-        """Have the mail in hand tried again, and all tidying rest unless the fault may be that mail's own."""
+        """Have the claimed mail tried again, and let all of the mailbox's tidying rest for a while.
+
+        The error counts as a failure of those mails only if it is `Unavailable`, since the fault may then be their own.
+        """
         is_their_own = isinstance(error, Unavailable)
         with self._ledger.transaction():
             for claim in self._claims.values():
