@@ -87,6 +87,9 @@ class Ledger:
         return self._sql.transaction()
 
     def write_first(self) -> None:
-        """Take SQLite's write lock in a host's transaction. It refuses, without waiting, a reader that turns writer."""
+        """Take SQLite's write lock now, if a host's transaction is open, by an update that changes no row.
+
+        SQLite does not wait for the lock in a transaction that has read before it writes, but fails at once.
+        """
         if self._unchecked.is_sqlite and self.bridge.in_transaction():
             self._unchecked.update(SchemaRow, {"id": -1}, version=0)

@@ -36,7 +36,10 @@ class Claims:
         self._tallies = tallies
 
     def take(self, work: WorkRow, row: DeliveryRow, lease: Lease) -> Claim | None:
-        """Claim a delivery. Returns None if it has changed since it was read, or has now been given up."""
+        """Claim a delivery. Returns None if its work has changed since it was read.
+
+        If too many workers have died on the mail, it becomes a dead letter instead, and None is returned too.
+        """
         if work.claim is None:
             return self._queue.claim(work, row, lease)
         with self._sql.transaction():
@@ -56,13 +59,13 @@ class Claims:
         self._tallies.add(state, claim.source.id)
 
     def dismiss(self, claim: Claim, state: State, reason: str) -> None:
-        """Settle a listed id that brought no mail."""
+        """Settle a delivery whose id was listed, but for which the provider has no mail."""
         with self._sql.transaction():
             self.settle(claim, state, reason, {"attempts": 0})
         self.log(claim, state, reason=reason)
 
     def fail(self, claim: Claim, reason: str, error: BaseException) -> None:
-        """Set a delivery aside for a retry, or give it up once it has failed for too long."""
+        """Record a failure and have the delivery retried, or make it a dead letter once it has failed for too long."""
         if self._queue.is_hopeless(claim):
             self.give_up(claim, reason, error)
             return
@@ -92,12 +95,15 @@ class Claims:
         self.log(claim, "held")
 
     def wait(self, claim: Claim, until: datetime, columns: Mapping[str, object]) -> None:
-        """Have an answer wait for the mail that it answers. That is no attempt. The caller owns the transaction."""
+        """Have an answer wait for the mail that it answers, without counting an attempt.
+
+        The caller owns the transaction.
+        """
         self.record(claim, {"reason": states.AWAITS_PARENT, "error": None, "cause": None, **columns})
         self._queue.put_back(claim, until)
 
     def record(self, claim: Claim, columns: Mapping[str, object]) -> None:
-        """Change a claimed delivery, unless somebody else has since it was read.
+        """Write columns of a claimed delivery. Raises `LostClaim` if somebody else has changed it since it was read.
 
         The caller's transaction must also write to the queue, which checks the claim and the lease.
         """

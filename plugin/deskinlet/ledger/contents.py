@@ -72,16 +72,19 @@ class Contents:
         self._sql.run(ChunkRow.delete().where(ChunkRow.delivery_id.in_(list(delivery_ids))))
 
     def first_recent(self, since: datetime, now: datetime) -> int | None:
-        """Return the id of a row that was recorded soon after `since`, or None.
+        """Return the id of one of the first rows that were recorded after `since`, or None.
 
-        A row with a higher id came later. If it looks older, a slow clock dated it, and the purge must spare it.
+        The purge stops at that id. Rows with higher ids came later, so if one looks old enough, a slow clock dated it.
         """
         recent = (DeliveryRow.purge_from > since, DeliveryRow.recorded_at.between(since + MILLISECOND, now))
         query = DeliveryRow.select(DeliveryRow.id).where(*recent).order_by(DeliveryRow.purge_from).limit(PURGE_SAMPLE)
         return min(self._sql.column(query), default=None)
 
     def purge(self, settled_by: datetime, before_id: int | None, limit: int) -> int:
-        """Drop the bytes and errors of one batch of mail that was settled long enough ago."""
+        """Drop the bytes and errors of one batch of mail that was settled by this time, and return the batch's size.
+
+        `before_id` comes from `first_recent`. Only rows with a lower id are purged.
+        """
         expired = [DeliveryRow.purge_from <= settled_by, DeliveryRow.recorded_at <= settled_by]
         expired += [DeliveryRow.id < before_id] if before_id else []
         oldest = DeliveryRow.select(DeliveryRow.id).where(*expired).order_by(DeliveryRow.purge_from).limit(limit)

@@ -37,7 +37,8 @@ class Journey(NamedTuple):
     def repeats(self, first: "Journey", date: datetime | None) -> bool:
         """Say whether this mail and `first` are one sending that arrived twice. `date` is the Date that both have.
 
-        An equal Date proves that only if it is near their arrival, since a device without a clock repeats its Date.
+        The equal Date is proof only if it is near their arrival, since a device without a clock repeats its Date.
+        Otherwise they must have arrived together, or by the same way.
         """
         if first.trace is None:
             return self._repeats_unknown(first, date)
@@ -52,7 +53,7 @@ class Journey(NamedTuple):
         )
 
     def _repeats_unknown(self, first: "Journey", date: datetime | None) -> bool:
-        """Decide as `repeats` does where version 2 stored `first`, so that only its arrival and digest are known."""
+        """Decide as `repeats` does, for a `first` that version 2 of the ledger stored without a `trace`."""
         if self.resent_at and self.resent_at > first.received_at + SAME_TIME:
             return False
         same_bytes = self.digest == first.digest and bool(self.trace)

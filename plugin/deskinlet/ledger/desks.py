@@ -63,7 +63,7 @@ def _is_current(known: Names | None, source: SourceRow) -> bool:
 
 
 def checked(values: Iterable[str]) -> list[str]:
-    """Return what an operator typed as addresses and domains in lower case. Raises if a value is neither."""
+    """Return the addresses and domains that an operator typed, in lower case. Raises if a value is neither."""
     typed = [values] if isinstance(values, str) else values
     cleaned = list(dict.fromkeys(value.strip().lower().removeprefix("@") for value in typed))
     for value in cleaned:

@@ -18,7 +18,7 @@ from deskinlet.ledger.tables import DutyKind, DutyRow, SourceRow
 LONGEST_REST = timedelta(hours=1)
 SOUND: dict[str, object] = {"failures": 0, "failing_since": None, "error": None}
 
-# No lease or rest reaches `too_late`, unless a clock ran ahead.
+# A lease or rest that ends after `duty_too_late` is ignored, since only a clock that ran ahead can have set it.
 _BUSY = (DutyRow.free_at > slot("now")) & (DutyRow.free_at <= slot("duty_too_late"))
 TAKE_LEASE = DutyRow.update(lease=slot("lease"), free_at=slot("until")).where(
     DutyRow.kind == slot("kind"), DutyRow.source_id == slot("source_id"), ~_BUSY

@@ -49,10 +49,7 @@ class Erasures:
         return not (is_open and self._sql.get(DeliveryRow, id=row.id, erased=False))
 
     def if_erased(self, source: SourceRow, mail: DeliveryRow) -> dict[str, object]:
-        """Return the columns that erase a mail as it arrives, if the tenant has had it erased before.
-
-        Otherwise none.
-        """
+        """Return the columns that erase an arriving mail, if the tenant has had it erased before, or else `{}`."""
         alike = DeliveryRow.select().where(DeliveryRow.message_hash == _tombstone(mail))
         journey = Journey.of(mail)
         for first in self._sql.rows(alike.where(tenant_of(DeliveryRow.source_id, source.tenant))):
@@ -61,7 +58,7 @@ class Erasures:
         return {}
 
     def note(self, source_id: int, delivery_id: int) -> None:
-        """Begin an erased mail's new story, and have the mail deleted if its mailbox is tidied so."""
+        """Add the event `erased` to a mail's story. If its mailbox is tidied by deleting, queue its deletion there."""
         self._tidying.offer_erased(source_id, delivery_id)
         self._sql.insert(EventRow, delivery_id=delivery_id, at=self._clock.now(), kind="erased")
 

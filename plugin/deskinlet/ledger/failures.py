@@ -56,7 +56,7 @@ class Failure:
         return (self.group + sha256(self.headline.encode()).hexdigest())[:CAUSE_LENGTH]
 
     def is_news(self, told: Collection[str]) -> bool:
-        """Whether a mail's story should keep this traceback, beside those that it has of the same group."""
+        """Whether a mail's story should keep this traceback. `told` are those of the same group that it has already."""
         return len(told) < TRACEBACKS_A_GROUP and not any(
             text.rstrip().endswith(self.headline) or text == self.traceback for text in told
         )

@@ -68,7 +68,8 @@ def conversation_hash(conversation_id: str) -> str:
 def copy_hash(mail: Mail, tenant: str, mailbox_id: str | None, digest: str | None) -> str | None:
     """Return the hash that a mail shares with its copies in a tenant, or None if nothing identifies it.
 
-    Where its headers do not, its id in the mailbox and its digest do, in case one account is connected twice.
+    If its headers do not identify it, its id in the mailbox (`mailbox_id`) and its digest are hashed instead. That
+    still finds the copy when one account is connected twice.
     """
     identity = mail.copy_hash or (mailbox_id and f"{mailbox_id} {digest}")
     return sha256(f"{tenant}\0{identity}".encode()).hexdigest()[:32] if identity else None

@@ -1,4 +1,7 @@
-"""What the health checks read, and the alerts that they have raised. No query here grows with settled mail."""
+"""The queries of the health checks, and the alerts that the checks have raised.
+
+No query here gets slower as stored or suppressed mail piles up.
+"""
 
 from collections import Counter, defaultdict
 from collections.abc import Collection, Sequence
@@ -87,7 +90,7 @@ def paused(reason: str) -> Selection:
 
 
 def failing(since: datetime) -> Selection:
-    """The mailboxes that have failed since then, or are blocked, which no waiting will mend."""
+    """Select the mailboxes that have been failing from `since` or earlier, or whose error only a person can mend."""
     unwell = MailboxRow.failing_since.is_null(False)
     return _mailboxes("active", unwell, MailboxRow.blocked | (MailboxRow.failing_since <= since))
 
@@ -195,7 +198,10 @@ class HealthRows:
         return self._sql.column(BranchRow.select(BranchRow.source_id).where(*revoked))
 
     def ids_by_name(self, tenant: str | None, matching: str, limit: int | None) -> list[int]:
-        """The sources in the order of their names. `matching` is a piece of the name, or the whole tenant."""
+        """List the sources' ids in the order of their names.
+
+        `matching` narrows them to those whose name contains it, or whose tenant has that name.
+        """
         query = SourceRow.select(SourceRow.id).where(of_tenant(SourceRow.id, tenant))
         if text := storable(matching):
             query = query.where(SourceRow.name.contains(text) | (fn.LOWER(SourceRow.tenant) == fn.LOWER(text)))
@@ -227,6 +233,7 @@ class HealthRows:
         return backlogs
 
     def expects_mail(self) -> bool:
+        """Say whether workers are needed: there is an active mailbox, a branch with a token, or waiting work."""
         branches = BranchRow.select(BranchRow.source_id).where(BranchRow.token_hash.is_null(False))
         return any(
             self.ids(selection, None, 1)

@@ -74,7 +74,10 @@ class HostFailureRows:
         )
 
     def _described(self, firsts: Sequence[int], mails: int) -> HostFailure | None:
-        """Describe an error by its first mail at each source. Returns None if that has been stored meanwhile."""
+        """Describe an error by the first mail that met it, or return None if that has been stored meanwhile.
+
+        `firsts` has the id of the first such mail at each source, the earliest first.
+        """
         row = self._sql.get(DeliveryRow, id=firsts[0])
         if row and row.error and (source := self._sql.get(SourceRow, id=row.source_id)):
             return HostFailure(error=row.error, key=source.key(row.provider_id), mails=mails, sources=len(firsts))

@@ -94,7 +94,11 @@ class Intake:
         return Prepared(mail, summary, columns | erased)
 
     def accept(self, source: SourceRow, provider_id: str, mail: Arrival, origin: Origin) -> Acceptance:
-        """Commit a mail that is handed in. "clash" is an id that the ledger knows with other bytes."""
+        """Commit a mail that is handed in, and return "accepted".
+
+        If the ledger has its id already, nothing is written. The answer is then "known", or "clash" if the bytes
+        differ.
+        """
         prepared = self.prepare(source, self._desks.of(source), mail)
         with self.guarded(source):
             if self.add(source, provider_id, origin, prepared):
@@ -103,7 +107,10 @@ class Intake:
         return "clash" if any(row.digest not in (prepared.columns["digest"], None) for row in known) else "known"
 
     def accept_new(self, source: SourceRow, mails: Mapping[str, Arrival], origin: Origin) -> int:
-        """Commit, at one go, those of the mails whose ids are new, and count them."""
+        """Commit, at one go, those of the mails whose ids are new, and count them.
+
+        A known mail that lay in spam or drafts is taken up again if it now comes from an ordinary folder.
+        """
         desk, seen = self._desks.of(source), self.states_of(source, mails)
         prepared = {id: self.prepare(source, desk, mail) for id, mail in mails.items() if id not in seen}
         # MySQL locks each row that an insert runs into, on which two batches and a worker would deadlock.
@@ -141,9 +148,10 @@ class Intake:
         return reason
 
     def list_as(self, claim: Claim, provider_id: str, mail: Prepared) -> bool:
-        """List a mail under its usual id, in the place of the makeshift one by which it has just been fetched.
+        """List a mail again under its usual id, after it was fetched under a makeshift one.
 
-        Returns False if that id may be another mail's. The caller owns the transaction.
+        Returns True if the row of the usual id stands for the mail, so that the claimed row can be suppressed. Returns
+        False if that id may be another mail's. The caller owns the transaction.
         """
         row = claim.row
         kept = ("locator", "flags", "labels", "received_at", "not_before", "scan_id")
@@ -211,7 +219,7 @@ class Intake:
         return dict(self._sql.tuples(STATES, source_id=source.id, provider_ids=provider_ids))
 
     def _reopen(self, row: DeliveryRow, mail: Arrival) -> None:
-        """Take up again a file's mail that was set aside, since the same bytes now come from an ordinary folder."""
+        """Take up again an imported mail that lay in spam or drafts, since it now comes from an ordinary folder."""
         if states.is_kept_for_its_filing(row) and row.size is None:
             self._sql.update(DeliveryRow, {"id": row.id}, size=len(mail.data))
             self._contents.write(row.id, mail.data)

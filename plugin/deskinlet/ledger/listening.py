@@ -40,5 +40,5 @@ class ListeningRows:
         self._sql.run(RENEW, lease=lease_id, until=until)
 
     def unheard(self, limit: int) -> list[tuple[MailboxRow, SourceRow]]:
-        """Mailboxes that nobody listens to, and that somebody may."""
+        """List the IMAP mailboxes that have no listener, and for which one may be started now."""
         return self._sql.pairs(UNHEARD, MailboxRow, SourceRow, limit=limit, **self._duties.times())

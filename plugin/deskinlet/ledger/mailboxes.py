@@ -186,6 +186,7 @@ class MailboxRows:
         )
 
     def change(self, source_id: int, unchanged: Mapping[str, object] | None = None, /, **changes: object) -> bool:
+        """Write to a mailbox's row without a lease, if it still has the values in `unchanged`. Says whether it did."""
         return self._sql.update(MailboxRow, {"source_id": source_id, **(unchanged or {})}, **changes)
 
     def rename(self, source: SourceRow, address: str) -> None:
@@ -203,7 +204,7 @@ class MailboxRows:
         )
 
     def unread_since(self, mailbox: MailboxRow) -> datetime:
-        """Return the earliest time from which the mailbox may hold mail that has not been fetched."""
+        """Return the earliest time from which the mailbox may hold mail that has not been fetched, backfills aside."""
         fetches = (WorkRow.kind == "fetch", WorkRow.source_id == mailbox.source_id, WorkRow.priority < ABOVE_RECOVERED)
         earliest = self._sql.column(WorkRow.select(fn.MIN(WorkRow.position)).where(*fetches))[0]
         return min(mailbox.synced_through, to_moment(earliest)) if earliest else mailbox.synced_through

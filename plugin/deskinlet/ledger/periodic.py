@@ -24,9 +24,11 @@ class Periodic:
         return self._sql.column(DUE, **self._times())
 
     def take(self, name: str, at_most: timedelta) -> bool:
+        """Reserve due work for this worker, for `at_most` this long, and say whether it got it."""
         return self._sql.run(TAKE, name=name, next=self._clock.now() + at_most, **self._times()) > 0
 
     def interrupt(self, name: str) -> None:
+        """Make unfinished work due again at once, so that any worker can carry it on."""
         self._sql.update(PeriodicRow, {"name": name}, due_at=self._clock.now())
 
     def finish(self, name: str, again_in: timedelta) -> None:

@@ -39,7 +39,7 @@ Subject = TypeVar("Subject", bound=Table)
 
 _OF_KIND = WorkRow.kind == slot("kind")
 _OF_SOURCE = (_OF_KIND, WorkRow.source_id == slot("source_id"))
-# No wait is that long, so a clock that ran ahead has set such a time.
+# Work that is set for after `too_late` is due now, since only a clock that ran ahead can have set such a time.
 DUE = (WorkRow.due_at <= slot("now")) | (WorkRow.due_at > slot("too_late"))
 _HAS_FAILED = WorkRow.failed_at.is_null(False)
 _NOT_PASSED = (
@@ -163,7 +163,7 @@ class Queue:
         return bool(self._sql.column(ANY_DUE, kind=kind, source_id=source_id, **self.times()))
 
     def has_live(self, kind: WorkKind, source_id: int) -> bool:
-        """Whether a source has work of the first priority, due or not."""
+        """Whether a source has work of `LIVE_PRIORITY`, due or not."""
         return bool(self._sql.column(ANY_LIVE, kind=kind, source_id=source_id))
 
     def has_failing(self, kind: WorkKind, source_id: int) -> bool:
@@ -174,7 +174,7 @@ class Queue:
         return bool(self._sql.column(ANY_UNTRIED, kind=kind, source_id=source_id, since=since, **self.times()))
 
     def outlook(self, kind: WorkKind, source: SourceRow) -> tuple[bool, bool]:
-        """Whether a source has due work, and whether its tenant has failing work that nothing has passed yet."""
+        """Return whether a source has due work, and whether its tenant has failing work for `pass_failing` to mark."""
         found = self._sql.tuples(OUTLOOK, kind=kind, source_id=source.id, tenant=source.tenant, **self.times())
         return (bool(found[0][0]), bool(found[0][1])) if found else (False, False)
 
@@ -191,6 +191,7 @@ class Queue:
         return None if earliest is None else self.due_at(to_moment(earliest))
 
     def due_at(self, as_written: datetime) -> datetime:
+        """Return a stored due time, or now if it lies so far ahead that a wrong clock must have set it."""
         times = self.times()
         return times["now"] if as_written > times["too_late"] else as_written
 
@@ -215,7 +216,7 @@ class Queue:
         return None
 
     def begin(self, claim: Claim[Any]) -> None:
-        """Note that work is about to take a step that cannot be undone, so that a retry knows that it may have."""
+        """Note that work is about to take a step that cannot be undone, so that a retry knows it may be done."""
         self._write(claim, {"begun": True})
 
     def finish(self, claim: Claim[Any]) -> None:
@@ -223,7 +224,7 @@ class Queue:
             raise LostClaim
 
     def pass_on(self, claim: Claim[Any], kind: WorkKind, position: datetime) -> None:
-        """Finish claimed work, and queue the next kind for the same subject."""
+        """Turn claimed work into fresh work of another kind on the same subject, as a fetch turns into a delivery."""
         now, place = self._clock.now(), {"priority": LIVE_PRIORITY, "position": position}
         self._write(claim, {"kind": kind, **UNTRIED, **place, "attempts": 0, "queued_at": now, "due_at": now})
 
@@ -243,7 +244,7 @@ class Queue:
         self._after_failure(claim, wait, {**failing, **begun, "held_since": None, "priority": _of_retry(work)})
 
     def hold(self, claim: Claim[Any], wait: timedelta) -> None:
-        """Put work off without counting a failure, as after a TryLater. Held work is never given up."""
+        """Put work off, as after a TryLater, and forget its earlier failures. Held work is never given up."""
         now = self._clock.now()
         held = {"failures": 0, "failing_since": None, "held_since": min(claim.work.held_since or now, now)}
         self._after_failure(claim, wait, held)
@@ -274,7 +275,10 @@ class Queue:
         self._sql.run(WAKE_HELD, kind=kind, source_id=source_id, at=at)
 
     def forget_hold(self, kind: WorkKind, subject_id: int) -> None:
-        """Let held work count as never held. It is read first, since a write would lock work that others have."""
+        """Clear `held_since` on unclaimed work, so that its next hold counts as its first.
+
+        The row is read first, since even an update that matches nothing could lock work that another worker has.
+        """
         unclaimed = {"kind": kind, "subject_id": subject_id, "claim": None}
         if (work := self._sql.get(WorkRow, **unclaimed)) and work.held_since:
             self._sql.update(WorkRow, unclaimed, held_since=None)
@@ -285,9 +289,10 @@ class Queue:
         self._sql.run(WorkRow.update(due_at=self._clock.now()).where(*waiting, tenant_of(WorkRow.source_id, tenant)))
 
     def pass_failing(self, kind: WorkKind, tenant: str, at: datetime, but: Collection[int]) -> None:
-        """Note on a tenant's failing work that other work succeeded `at` this time, which begins its `LAST_CHANCE`.
+        """Mark a tenant's failing work as *passed*: other work succeeded at the time `at`, so the host is up.
 
-        Each is retried by the end of that. `but` names the subjects that failed only after the success.
+        That begins its `LAST_CHANCE`, by the end of which it is retried. `but` names the subjects to leave out, since
+        they failed only after the success.
         """
         for work in self._sql.rows(NOT_PASSED, kind=kind, tenant=tenant):
             if work.subject_id not in but and (work.failing_since or work.held_since or at) <= at:
@@ -319,6 +324,7 @@ class Queue:
 
 
 def has_had_last_chance(work: WorkRow) -> bool:
+    """Whether work has failed again `LAST_CHANCE` or more after it was passed, and so holds up its thread no longer."""
     return bool(work.passed_at and work.failed_at and work.failed_at - work.passed_at >= LAST_CHANCE)
 
 

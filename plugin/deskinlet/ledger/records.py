@@ -230,7 +230,7 @@ def written_by(address: str) -> Any:
 
 
 def _lead(wanted: Filter) -> Any:
-    """The condition of the one filter that an index answers with few mails, or None."""
+    """Return the condition of the first filter that an index narrows to few mails, or None if there is none."""
     if wanted.message_id:
         return _conditions(Filter(message_id=wanted.message_id))[0]
     if wanted.conversation:

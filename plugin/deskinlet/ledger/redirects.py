@@ -32,13 +32,16 @@ class Redirects:
         return conversation_id
 
     def add(self, source: SourceRow, old_id: str, new_id: str, people: Collection[str]) -> None:
-        for conversation_id in (old_id, new_id):  # From the new one too, so that a move back makes no ring.
+        for conversation_id in (old_id, new_id):  # A redirect from the new one goes too, or it could make a ring.
             self._sql.run(FORGET_FOR, **_key(source, conversation_id), people=people)
         for person in people:
             self._sql.insert_if_absent(RedirectRow, **_key(source, old_id), person=person, new_id=new_id)
 
     def forget(self, tenant: str, conversation_id: str) -> None:
-        """Drop the redirects from a conversation's id, which a restored host may have given to a new conversation."""
+        """Drop all redirects away from a conversation that the host has just created.
+
+        Such redirects exist only if the host has used the id before, as after it was restored from a backup.
+        """
         self._sql.run(FORGET, tenant=tenant, old_id=conversation_id)
 
 

@@ -48,7 +48,7 @@ class Repairs:
         return self._sql.rows(query.order_by(DeliveryRow.id).limit(BATCH))
 
     def conversations(self, selection: Any) -> list[tuple[int, str]]:
-        """The conversations of the selected mail, each with its source's id. The latest thousand will do."""
+        """List the latest thousand conversations of the selected mail, each as its source's id and its own."""
         placed = (DeliveryRow.source_id, DeliveryRow.conversation_id)
         query = DeliveryRow.select(*placed).where(selection, DeliveryRow.conversation_id.is_null(False))
         return self._sql.tuples(query.group_by(*placed).order_by(fn.MAX(DeliveryRow.id).desc()).limit(1000))
@@ -84,9 +84,10 @@ def stored_since(since: datetime, *, with_bytes: bool) -> Any:
 
 
 def ours_to(address: str) -> Any:
-    """Return the condition for mail that may be ours to this person.
+    """Return the condition for mail that we may have sent to this address.
 
-    It matches too much, since rows name no blind recipients and some name none at all. The caller must read the mail.
+    It matches too much, since rows name no blind recipients, and some name no recipients at all. The caller must read
+    the mail to be sure.
     """
     own = (
         DeliveryRow.reason.in_(states.WRITTEN_HERE)

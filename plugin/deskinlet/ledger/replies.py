@@ -65,7 +65,10 @@ UNTOLD_BEFORE = (
 
 
 def name_hash(message_id: str) -> str | None:
-    """Hash a Message-ID under which a reply went out. Only the part before the @ counts, since SES tells no more."""
+    """Hash a Message-ID under which a reply went out, or return None if it is short enough to be guessed.
+
+    Only the part before the @ counts, since Amazon SES tells us only that part of the id that it gives a mail.
+    """
     left = "".join(message_id.split()).lstrip("<").partition("@")[0]
     return short_hash(left) if len(left) >= LEAST_NAME else None
 
@@ -102,7 +105,7 @@ class Replies:
         return data
 
     def parent_in(self, tenant: str, conversation_id: str, message_id: str | None) -> DeliveryRow | None:
-        """The conversation's mail that has this id, or with None its latest public one."""
+        """Find the conversation's mail that has this Message-ID. If none is given, find its latest public mail."""
         asked = _conversation(tenant, conversation_id)
         if message_id is None:
             return self._sql.first(LATEST_PUBLIC, **asked)
@@ -113,6 +116,7 @@ class Replies:
         return self._sql.first(AHEAD, **_conversation(tenant, reply.conversation_id), id=reply.id)
 
     def untold_before(self, event: ReplyEventRow) -> WorkRow | None:
+        """Return the work of an earlier event of the same reply that `on_send_result` has yet to be told, or None."""
         return self._sql.first(UNTOLD_BEFORE, reply_id=event.reply_id, id=event.id)
 
     def add_name(self, reply: ReplyRow, message_id: str) -> None:

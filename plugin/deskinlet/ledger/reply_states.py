@@ -1,4 +1,4 @@
-"""Every change of a reply's state. Each commits with a line of its story, which the host is then told.
+"""Makes every change of a reply's state. Each adds a line to its story, and each outcome is told to the host.
 
 A reply's state follows from its recipients' fates. Only a recipient who is `waiting` is ever sent to.
 """
@@ -33,7 +33,7 @@ class ReplyStates:
         self._replies = replies
         self._tallies = tallies
 
-    # What a worker writes. Each also writes to the queue, which checks its claim.
+    # The worker that is sending calls these. Each also writes to the queue, which checks its claim.
 
     def hand_over(
         self, claim: Claim, recipients: Collection[str], refused: Mapping[str, str], put_off: Mapping[str, str]
@@ -57,6 +57,7 @@ class ReplyStates:
             self._replies.add_name(reply, reply.message_id)
 
     def taken(self, claim: Claim, message_id: str | None) -> None:
+        """Record that the provider took the reply. It is tried again later for any recipient who was put off."""
         with self._locked(claim.row.id) as reply:
             if message_id:
                 self._replies.add_name(reply, message_id)
@@ -65,7 +66,11 @@ class ReplyStates:
             self._settle_as_sent(reply, claim.source)
 
     def not_taken(self, claim: Claim, why: str, *, final: bool, refused: Mapping[str, str] | None = None) -> None:
-        """Have a reply tried again, unless it is refused for good or has been for too long."""
+        """Record that the provider did not take the reply, and have it tried again.
+
+        It is given up instead if the refusal is `final`, or if it has failed for too long. The recipients in `refused`
+        are given up in any case.
+        """
         gives_up, refused = final or self._queue.is_hopeless(claim), refused or {}
 
         def change(each: Addressee) -> Addressee:
@@ -92,7 +97,7 @@ class ReplyStates:
             self._write(reply, attempts=reply.attempts + 1)
             self._settle(reply, why)
 
-    # What mail that comes in, or a worker that comes back late, shows.
+    # These record later news of a reply, from incoming mail or from a worker that has lost its claim.
 
     def confirm(self, reply_id: int, source: SourceRow, message_id: str | None = None) -> None:
         """Settle an unknown reply as sent."""
@@ -106,7 +111,7 @@ class ReplyStates:
                 self._settle_as_sent(reply, source)
 
     def bounce(self, reply_id: int, addresses: Collection[str], why: str) -> None:
-        """Note that a reply did not reach those of its recipients that a report names in lower case."""
+        """Record that a reply bounced for those of its recipients that are in `addresses`, which are in lower case."""
 
         def change(each: Addressee) -> Addressee:
             is_named = each.fate == "taken" and each.address.lower() in addresses
@@ -118,10 +123,10 @@ class ReplyStates:
                 if reply.state in ("sent", "bounced"):
                     self._settle(reply, why)
 
-    # What an operator does.
+    # These are called for an operator.
 
     def retry(self, reply_id: int) -> None:
-        """Send a reply now to those whom it has not reached. After a bounce, only to those for whom it bounced."""
+        """Make a reply due now for those whom it has not reached. After a bounce, it goes only where it bounced."""
         with self._locked(reply_id) as reply:
             has_work = bool(self._queue.of("send", [reply.id]))
             if reply.size is None:
@@ -154,7 +159,10 @@ class ReplyStates:
             self._settle(reply, reply.error, "sent" if reply.state == "sent" else "discarded")
 
     def hold(self, reply_id: int) -> bool:
-        """Turn a reply that is still to be sent to somebody into an unknown one."""
+        """Stop a reply that is still to be sent by making it `unknown`, and say whether it was still to be sent.
+
+        This is for after a restore, when it may have gone out since the backup.
+        """
         with self._locked(reply_id) as reply:
             if is_held := bool(self._queue.of("send", [reply.id])):
                 self._queue.remove("send", reply.id)

@@ -56,7 +56,7 @@ class ScanRows:
         scan.update_from(changes)
 
     def cancel_backfills(self, source_id: int) -> int:
-        """End a mailbox's backfills, and put each row that they had yet to fetch back as it was."""
+        """End a mailbox's backfills, undo the listing of the mail that they had yet to fetch, and count that mail."""
         with self._sql.transaction():
             return sum(self._cancel(scan) for scan in self.unfinished(source_id) if scan.kind == "backfill")
 
@@ -80,6 +80,7 @@ class ScanRows:
         )
 
     def credit(self, scan: ScanRow, delivery_id: int) -> None:
+        """Count a known mail among those that this scan found."""
         self._sql.update(DeliveryRow, {"id": delivery_id}, scan_id=scan.id)
 
     def untried(self, scan: ScanRow) -> int:
@@ -94,7 +95,7 @@ class ScanRows:
         return int(self._sql.column(COUNT_FOUND, id=scan.id)[0])
 
     def holds_set_aside(self, source_id: int, since: datetime) -> bool:
-        """Whether any mail of this period is, or may yet be, suppressed for where it lay or how it was marked."""
+        """Whether any mail that arrived since then is, or may yet be, suppressed for lying in Spam, Trash or Drafts."""
         query = DeliveryRow.select(DeliveryRow.id).where(
             DeliveryRow.source_id == source_id,
             DeliveryRow.received_at >= since,

@@ -29,11 +29,13 @@ class Search:
         return reduce(or_, (self.matching(each, candidates, limit) for each in words.spellings_of_search(typed)))
 
     def matching(self, typed: str, candidates: Any, limit: int | None) -> Any:
-        """Return a condition for the deliveries that have every word, or at least the first `limit` of `candidates`.
+        """Return a condition for the deliveries that have every typed word.
+
+        `candidates` is a query for ids, the newest first. The condition may match only the first `limit` of them that
+        have the words.
 
         A rare word leads straight to its few mails, and common words are soon met among the newest. A query planner
-        cannot tell which kind a typed prefix is, so both ways are tried, each time reading more rows. `candidates`
-        selects ids, the newest first.
+        cannot tell which kind a typed prefix is, so both ways are tried, each time reading more rows.
         """
         wanted = words.of_search(typed)
         if not wanted:
@@ -58,7 +60,10 @@ class Search:
 
 
 def has_words(typed: str) -> Any:
-    """A condition that looks at each delivery's own words, for where something else has led to a few of them."""
+    """Return the condition that a delivery has every typed word, checked row by row.
+
+    Use it where another condition leads to few rows. Otherwise use `Search.matching`.
+    """
     spelt = filter(None, map(words.of_search, words.spellings_of_search(typed)))
     return reduce(or_, (_has(DeliveryRow.id, wanted) for wanted in spelt), DeliveryRow.id.in_([]))
 
@@ -71,7 +76,7 @@ def _led_by(rarest: str, wanted: list[str]) -> Any:
 
 
 def _has(delivery_id: Any, wanted: list[str]) -> Any:
-    """Whether one delivery has every word. Each is looked up among that delivery's own."""
+    """Return the condition that a delivery has, for each wanted word, one that begins with it."""
     its_words = WordRow.select(SQL("1")).where(WordRow.delivery_id == delivery_id).limit(1)
     return reduce(and_, (fn.COALESCE(its_words.where(_begins(WordRow.word, word)), 0) == 1 for word in wanted))
 

@@ -23,7 +23,10 @@ UNPROVEN = ("api", "imap")
 
 
 def is_free() -> Any:
-    """The condition that a source may be leased. No lease or hold reaches `too_late`, unless a clock ran ahead."""
+    """Return the condition that a source may be leased. It takes the slots `now` and `too_late`.
+
+    A lease or hold that ends after `too_late` is ignored, since only a clock that ran ahead can have set it.
+    """
     return ~SourceRow.deleting & ((SourceRow.free_at <= slot("now")) | (SourceRow.free_at > slot("too_late")))
 
 
@@ -52,6 +55,7 @@ class Lease:
 
     @property
     def held(self) -> Guard:
+        """The table and the values of a row that exists only while the lease is ours. Writes take it as their guard."""
         return SourceRow, {"id": self.source.id, "lease": self.id}
 
 
@@ -89,7 +93,7 @@ class SourceRows:
         return source
 
     def require_open(self, source: SourceRow) -> None:
-        """Raise if the source is being deleted. Otherwise it cannot be, until the caller's transaction ends."""
+        """Raise if the source is being deleted. If not, keep a deletion waiting until the caller's transaction ends."""
         if not self._sql.latest(SourceRow, id=source.id, deleting=False):
             raise TenantDeleted
 
@@ -138,17 +142,17 @@ class SourceRows:
         self._sql.update(*lease.held, lease=None, free_at=hold_until or EPOCH)
 
     def mark_served(self, source_id: int) -> None:
-        """Note that a source has had a turn without taking its lease."""
+        """Note that a source has had its turn, after a job that did not take the source's lease."""
         self._sql.update(SourceRow, {"id": source_id}, served_at=self._clock.now())
 
     def end_hold(self, source_id: int) -> None:
         self._sql.update(SourceRow, {"id": source_id, "lease": None}, free_at=EPOCH)
 
     def _free_namespace(self, kind: str, name: str, tenant: str) -> str:
-        """Return what a source's keys begin with.
+        """Return the namespace that this source has or will get, which is what its deliveries' keys begin with.
 
-        Where tenants may share a source's name, it depends on the tenant too, except for the first IMAP mailbox of that
-        name.
+        It comes from the kind and the name. Tenants may share the name of an `api` or `imap` source, so there it
+        depends on the tenant too, except for the first IMAP mailbox of that name.
         """
         plain, own = _namespace(kind, name), _namespace(kind, f"{sha256(storable(tenant).encode()).hexdigest()} {name}")
         if kind != "imap":

@@ -96,7 +96,7 @@ class Sql:
         return self.rows(_with_ids(table), ids=ids) if ids else []
 
     def latest(self, table: type[Row], /, **match: object) -> Row | None:
-        """Read a row as it is now, not as the transaction first saw it. It then stays so until the commit."""
+        """Read a row as it is now, not as the transaction first saw it, and let nobody change it until the commit."""
         return self.first(_select(table, _shape(match), self._share_lock), **_matching(match))
 
     def locked(self, table: type[Row], /, **match: object) -> Row | None:
@@ -117,7 +117,7 @@ class Sql:
         return self._execute(_insert_if_absent(table, tuple(values)), values).rowcount > 0
 
     def insert_for_id(self, table: type[Table], /, **values: object) -> int | None:
-        """Insert a row if it is absent, and return the id that it was given."""
+        """Insert a row and return the id that it was given, or return None if its key is taken."""
         cursor = self._execute(_insert_if_absent(table, tuple(values), returning=self.is_postgresql), values)
         if self.is_postgresql:
             return next((int(found[0]) for found in cursor.fetchall()), None)
@@ -138,7 +138,11 @@ class Sql:
     def update(
         self, table: type[Table], match: Mapping[str, object], guard: Guard | None = None, /, **changes: object
     ) -> bool:
-        """Change the rows that match, provided that the `guard` names a row, which then stays so until the commit."""
+        """Change the rows that match, and say whether there were any.
+
+        A `guard` is another table and values to match there, such as a lease's. Nothing is changed unless that row
+        exists, and nobody can then change it until the commit.
+        """
         other, its_match = guard or (None, {})
         query = _update(table, _shape(match), tuple(changes), other, _shape(its_match), self._share_lock)
         if self._execute(query, _matching(match) | _matching(its_match, "guard") | changes).rowcount:

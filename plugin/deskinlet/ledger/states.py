@@ -26,10 +26,11 @@ DRAFT = "draft"
 NOT_MAIL = (DRAFT, "chat", "scheduled")
 ERASED = "erased"
 WRITTEN_HERE = (OWN_MESSAGE, DRAFT)
-AUTO_REPLY_LIMIT = "auto-reply-limit"  # An event in a delivery's story, and no reason.
+AUTO_REPLY_LIMIT = "auto-reply-limit"  # This is an event in a delivery's story, and never its reason.
 
 
 def is_set_aside(flags: frozenset[Flag]) -> bool:
+    """Whether these flags put a mail in Spam, Trash or Drafts."""
     return not flags.isdisjoint((*SPAM_FLAGS, "draft"))
 
 
@@ -42,7 +43,7 @@ def standing(flags: frozenset[Flag]) -> tuple[bool, ...]:
 
 
 def is_better_filed(now: frozenset[Flag], before: frozenset[Flag]) -> bool:
-    """Whether the gate must look again at a mail that it may have kept from the host for where it lay."""
+    """Whether a mail now lies outside spam and in a better place than before, so that the gate must look again."""
     return now.isdisjoint(SPAM_FLAGS) and standing(now) > standing(before)
 
 
@@ -52,6 +53,7 @@ def was_written_here(row: DeliveryRow) -> bool:
 
 
 def is_kept_for_its_filing(row: DeliveryRow) -> bool:
+    """Whether the gate has suppressed a mail as spam or a draft, which a move to another folder can undo."""
     return row.state == "suppressed" and row.reason in (SPAM, DRAFT) and not row.vetoed
 
 

@@ -76,7 +76,7 @@ class WordField(Field):
 class IdField(BigAutoField):
     """An id that is never given out again, so that nothing meant for a deleted row reaches a new one.
 
-    Only SQLite needs to be told, which the migrations do.
+    Only SQLite would reuse ids, and the migrations create its tables so that it does not.
     """
 
 
@@ -99,7 +99,7 @@ def switch() -> Field[bool]:
 class Table(Model):
     _meta: ClassVar[Any]  # type: ignore[misc]
 
-    # Both make a commit write fewer pages, on the databases that have them.
+    # These two options make a commit write fewer pages, on the databases that have them.
     SPARSE_INDEXES: ClassVar[tuple[tuple[str, ...], ...]] = ()
     """Indexes that leave out the rows whose first column is NULL."""
     WITHOUT_ROWID: ClassVar[bool] = False
@@ -166,7 +166,10 @@ class SourceRow(Table):
 
     @property
     def is_pushed(self) -> bool:
-        """Whether its mail is handed in one at a time, with an envelope, and dated by our own clock."""
+        """Whether its mail is handed in one at a time, with an envelope, and dated by our own clock.
+
+        That is so for a branch and for `accept`. It has nothing to do with a provider's pushes.
+        """
         return self.kind in self.PUSHED
 
     @property
@@ -214,7 +217,7 @@ class DeliveryRow(Table):
     released = BooleanField(default=False)
     replayed = BooleanField(default=False)
     erased = switch()
-    tidied = CharField(32, default="", constraints=[SQL("DEFAULT ''")])  # The actions that it has had its turn at.
+    tidied = CharField(32, default="", constraints=[SQL("DEFAULT ''")])  # The tidying actions already tried.
 
     author = CharField(320, null=True)
     author_name = TextField(null=True)
@@ -269,7 +272,11 @@ class DeliveryRow(Table):
 
 
 class WorkRow(Table):
-    """One piece of pending work. It goes when that is settled."""
+    """One piece of pending work. The row is deleted when the work is settled.
+
+    `subject_id` is the id of a delivery for `fetch`, `deliver` and `tidy`, of a reply for `send` and `file` (in Sent),
+    and of a reply's event for `tell`.
+    """
 
     WITHOUT_ROWID = True
 
@@ -289,7 +296,7 @@ class WorkRow(Table):
     failures = IntegerField(default=0)
     failing_since = optional_moment()
     held_since = optional_moment()  # Since when it has been told to try later.
-    failed_at = optional_moment()  # When it last failed, or was told so.
+    failed_at = optional_moment()  # When it last failed, or was told to try later.
     passed_at = optional_moment()  # When other work of its tenant first succeeded while this was failing.
 
     class Meta:
@@ -333,7 +340,7 @@ class EventRow(Table):
     at = moment()
     kind = CharField(32)
     claim = CharField(32, null=True)
-    cause = CharField(24, null=True)  # Only the id of the error's class and place.
+    cause = CharField(24, null=True)  # The id of the error's group, and not of its cause.
     detail = TextField(null=True)
 
 
@@ -490,7 +497,7 @@ class TallyRow(Table):
     """How often something happened in one hour, so that no report has to count deliveries."""
 
     hour = moment()
-    source_id = BigIntegerField()  # 0 for the installation.
+    source_id = BigIntegerField()  # 0 for the installation, and -1 for the sum over all sources.
     name = CharField(32)
     count = BigIntegerField()
 

@@ -89,7 +89,10 @@ class Tallies:
         return past + self._sums([hour for hour in hours if hour > summed], SUMS_OF_SOURCES)
 
     def sum_up(self) -> None:
-        """Write the sums of the hours that are over. After a tenant's deletion they are written anew, without it."""
+        """Write the sums over all sources for the hours that are over.
+
+        While a tenant is being deleted, the sums are dropped instead, so that a later call writes them without it.
+        """
         if self._sql.column(BEING_DELETED):
             self._sql.run(TallyRow.delete().where(TallyRow.source_id == EVERY_SOURCE))
             return
@@ -100,7 +103,7 @@ class Tallies:
                 self._sql.insert_if_absent(TallyRow, hour=hour, source_id=EVERY_SOURCE, name=name, count=count)
 
     def fold(self, now: datetime, limit: int) -> int:
-        """Merge a batch of old hours into one row for all time."""
+        """Merge a batch of old hourly counts into each source's counts for all time, and return the batch's size."""
         old = (TallyRow.hour > EPOCH, TallyRow.hour < now - KEPT_BY_THE_HOUR)
         rows = self._sql.rows(TallyRow.select().where(*old).limit(limit))
         with self._sql.transaction():

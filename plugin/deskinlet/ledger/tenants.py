@@ -78,7 +78,7 @@ class TenantRows:
                 self._sql.run(table.delete().where(table.source_id == source.id))
 
     def some_deliveries(self, source: SourceRow) -> dict[int, str]:
-        """Return one batch of a source's deliveries, as the provider's id for each of our own."""
+        """Return one batch of a source's deliveries, as a map from each one's id to its provider's id."""
         return dict(self._sql.tuples(SOME_DELIVERIES, source_id=source.id))
 
     def delete_deliveries(self, ids: list[int]) -> None:
@@ -88,9 +88,9 @@ class TenantRows:
             self._delete("delivery_id", ids)
 
     def delete_records(self, source: SourceRow) -> None:
-        """Delete a source's other rows.
+        """Delete the rows that name a source, except its alerts, whose end `on_alert` has yet to hear.
 
-        Its own row stays, and so do its alerts, whose end `on_alert` has yet to hear.
+        The source's own row stays too.
         """
         self._delete("source_id", [source.id], but=AlertRow)
 

@@ -66,7 +66,10 @@ class Threads:
         self._transitions = transitions
 
     def with_ids(self, claim: Claim, message_hashes: list[str]) -> list[DeliveryRow]:
-        """The tenant's other mails that have one of these Message-IDs: in that order, then the latest first."""
+        """List the tenant's other mails whose Message-IDs have these hashes.
+
+        They are in the order of the hashes, and the latest is first among those that share one.
+        """
         if not message_hashes:
             return []
         ids = self._sql.column(IDS_WITH_HASHES, **_others(claim), message_hashes=message_hashes)
@@ -74,7 +77,7 @@ class Threads:
         return sorted(rows, key=lambda row: (message_hashes.index(row.message_hash or ""), -row.id))
 
     def citing(self, claim: Claim, message_hash: str | None) -> list[DeliveryRow]:
-        """The tenant's mails that cite this hash and no longer wait, the earliest first."""
+        """List the tenant's other mails that cite this hash and are settled or being replayed, the earliest first."""
         ids = self._sql.column(CITING, **_others(claim), message_hash=message_hash) if message_hash else []
         return self._sql.with_ids(DeliveryRow, ids)
 

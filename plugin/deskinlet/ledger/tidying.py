@@ -138,7 +138,7 @@ class TidyRows:
         return frozenset(self._sql.column(query))
 
     def finish(self, claim: Claim[DeliveryRow], action: str, *, touched: bool) -> None:
-        """Note that a mail has had its turn. The caller owns the transaction."""
+        """End a mail's tidying, and note in its story whether it was `touched`. The caller owns the transaction."""
         row = claim.row
         self._queue.finish(claim)
         self._sql.update(DeliveryRow, {"id": row.id}, tidied=f"{row.tidied} {action}".strip())

@@ -42,7 +42,7 @@ def of_mail(subject: str | None, *people: str | None) -> list[str]:
     """
     words = {*_of_text(subject or "", WORDS_A_SUBJECT)}
     forms = {form for each in people if each for form in (each, _as_people_spell_it(each))}
-    # The domain too, since a long code before the @ can use up an address's words.
+    # The domain is indexed by itself too, since a long code before the @ can use up an address's words.
     for text in forms | {each.rpartition("@")[2] for each in forms if len(_BEGINNING.findall(each)) >= WORDS_A_NAME}:
         words.update(_of_text(text, WORDS_A_NAME))
     return [word for word, following in pairwise([*sorted(words), ""]) if not following.startswith(word)]
