@@ -331,3 +331,19 @@ def test_a_bounce_may_spell_an_international_domain_either_way(rig, smtp, send):
     rig.work()
 
     assert states(rig) == ["bounced"]
+
+
+@pytest.mark.parametrize(("author", "state"), [("zoe@bücher.example", "sent"), (CUSTOMER, "unknown")])
+def test_a_second_try_is_settled_only_by_its_own_recipient_in_either_spelling(rig, smtp, send, author, state):
+    smtp.fail("RCPT", "451 Later", matching="zoe@")
+    send(answer(Cc="zoe@xn--bcher-kva.example"))
+    rig.work()
+    smtp.fail("dot", "hang-up")
+    hours(rig, 1)
+    assert states(rig) == ["unknown"]
+
+    mail = letter(author=None, In_Reply_To=token_of(smtp.outgoing[0]))
+    rig.inlet.accept(f"From: {author}\n".encode() + mail, SUPPORT)
+    rig.work()
+
+    assert states(rig) == [state]

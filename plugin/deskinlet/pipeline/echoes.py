@@ -68,7 +68,7 @@ class Echo:
         if not self.reply.whose_fate_is("taken", "bounced"):
             return True
         heard_from = {mail.author.address.lower(), *(mail.report.recipients if mail.report else ())}
-        return any(each.lower() in heard_from for each in self.reply.whose_fate_is("handed-over"))
+        return any(spellings(each) & heard_from for each in self.reply.whose_fate_is("handed-over"))
 
 
 def ids_in(mail: Mail, own_ids: list[str], *, sent: bool) -> list[str]:
