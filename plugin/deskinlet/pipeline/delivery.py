@@ -50,8 +50,8 @@ class Pipeline:
         parent_may_come = self._order.parent_may_come(claim, mail)
         thread = self._threader.read(claim, desk, mail, sent=not flags.isdisjoint(("sent", "draft")))
         attempt = Attempt(claim, mail, flags, thread, Copies(self._ledger, claim, desk, mail), in_commit)
-        if until := self._order.waits_until(claim, thread, parent_may_come=parent_may_come):
-            return self._outcomes.wait(attempt, until)
+        if wait := self._order.wait_of(claim, thread, parent_may_come=parent_may_come):
+            return self._outcomes.wait(attempt, wait)
         if thread.echo and "draft" not in flags:
             thread.echo.settle(self._ledger, claim, mail)
         if attempt.copies.is_erased:

@@ -10,6 +10,7 @@ mail program has filed it in Sent, so a report also waits for that copy, for ten
 
 from collections.abc import Collection
 from datetime import datetime, timedelta
+from typing import NamedTuple
 
 from deskinlet.clock import Clock
 from deskinlet.ledger import Ledger
@@ -23,6 +24,12 @@ FAILURES_OF_A_POSSIBLE_PARENT = 6
 WAIT_FOR_SENT_COPY = timedelta(minutes=10)
 LOOK_AGAIN = timedelta(seconds=10)
 A_MOMENT = timedelta(seconds=1)
+
+
+class Wait(NamedTuple):
+    until: datetime
+    position: datetime | None = None
+    """The mail's new position in the queue, if it stands before a mail that it waits for."""
 
 
 class Order:
@@ -47,26 +54,22 @@ class Order:
             since=self._now() - LAST_CHANCE,
         )
 
-    def waits_until(self, claim: Claim, thread: Thread, *, parent_may_come: bool) -> datetime | None:
-        """Return when a mail that has to wait is due again, or None if it may go ahead.
-
-        This also writes to the queue: if the mail stands before one that it waits for, it is moved behind that one.
-        """
+    def wait_of(self, claim: Claim, thread: Thread, *, parent_may_come: bool) -> Wait | None:
+        """Return how a mail has to wait, or None if it may go ahead."""
         rows = {row.id: row for row in thread.unsettled}
         unsettled = self._queue.of("deliver", rows)
         if len(unsettled) < len(rows):  # One has just been settled, so the thread must be read again.
-            return self._now() + A_MOMENT
+            return Wait(self._now() + A_MOMENT)
         holding = [unsettled[row.id] for row in self._earlier(claim, rows.values())]
         if ahead := [work for work in holding if not has_had_last_chance(work)]:
-            if (last := max(work.place for work in ahead)) > claim.work.place:
-                self._queue.move_back(claim, last[0] + MILLISECOND)
-            return max(self._behind(work, claim) for work in ahead)
+            last, until = max(work.place for work in ahead), max(self._behind(work, claim) for work in ahead)
+            return Wait(until, last[0] + MILLISECOND if last > claim.work.place else None)
         if thread.echo and thread.echo.is_in_flight:
-            return self._now() + A_MOMENT
+            return Wait(self._now() + A_MOMENT)
         if any(row.state == "accepted" and row.reason is None for row in thread.reported):
-            return self._now() + A_MOMENT
+            return Wait(self._now() + A_MOMENT)
         may_come = (thread.orphan and parent_may_come) or (thread.lacks_reported and self._copy_may_come(claim))
-        return self._now() + LOOK_AGAIN if may_come else None
+        return Wait(self._now() + LOOK_AGAIN) if may_come else None
 
     def _earlier(self, claim: Claim, cited: Collection[DeliveryRow]) -> list[DeliveryRow]:
         """Return the cited mails that the provider dated before this one, or that reached the ledger before it.

@@ -16,6 +16,7 @@ from deskinlet.mail import Mail
 from deskinlet.pipeline import followers
 from deskinlet.pipeline.copies import Copies
 from deskinlet.pipeline.host import Host, InHand
+from deskinlet.pipeline.order import Wait
 from deskinlet.pipeline.threading import Thread
 from deskinlet.text import storable
 from deskinlet_hostapi import InboundMessage, Placement, Stored, Suppress
@@ -70,9 +71,11 @@ class Outcomes:
         self._threads = ledger.threads
         self._host = host
 
-    def wait(self, attempt: Attempt, until: datetime) -> State:
+    def wait(self, attempt: Attempt, wait: Wait) -> State:
         with self._ledger.transaction():
-            self._claims.wait(attempt.claim, until, attempt.facts())
+            if wait.position:
+                self._ledger.queue.move_back(attempt.claim, wait.position)
+            self._claims.wait(attempt.claim, wait.until, attempt.facts())
             # A ring of waiting mails is found by citations, so a report must count as citing what it waits for.
             for hash in {row.message_hash for row in attempt.thread.reported if row.message_hash}:
                 self._threads.add_citation(attempt.claim, hash)
