@@ -68,7 +68,8 @@ NAMED_IN_TENANT = (
         | (SourceRow.renamed_to == slot("lower"))
     )
 )
-WATCHED_AT = WITH_ADDRESS.select(MailboxRow.source_id, _PENDING).where(_ACTIVE, SourceRow.kind.not_in(UNPROVEN))
+# With the state as a condition, SQLite would go through all active mailboxes, and not by the address.
+WATCHED_AT = WITH_ADDRESS.select(MailboxRow.source_id, _ACTIVE, _PENDING).where(SourceRow.kind.not_in(UNPROVEN))
 
 # Whatever a clock scheduled while it ran ahead is due at once.
 _AHEAD = MailboxRow.scheduled_at > slot("ahead")
@@ -228,10 +229,12 @@ class MailboxRows:
     def record_push(self, address: str) -> int | None:
         """Note that a reconcile is wanted. Returns the source's id, or None if no active mailbox has the address."""
         now = self._clock.now()
-        for source_id, pending in self._sql.tuples(WATCHED_AT, address=address.lower(), now=now, lately=now - LATELY):
-            if not pending:
-                self.record_push_for(source_id)
-            return int(source_id)
+        found = self._sql.tuples(WATCHED_AT, address=address.lower(), now=now, lately=now - LATELY)
+        for source_id, is_active, is_pending in found:
+            if is_active:
+                if not is_pending:
+                    self.record_push_for(source_id)
+                return int(source_id)
         return None
 
     def record_push_for(self, source_id: int) -> None:

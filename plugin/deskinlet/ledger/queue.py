@@ -60,7 +60,7 @@ SOURCES_DUE = SourceRow.select(SourceRow.id).where(
 SHARED_DUE = (
     WorkRow.select(WorkRow.kind, WorkRow.source_id)
     .where(WorkRow.kind.in_(["send", "file", "tell"]), DUE)
-    .where(WorkRow.source_id.in_(SourceRow.select(SourceRow.id).where(~SourceRow.deleting)))
+    .where(fn.EXISTS(SourceRow.select(SQL("1")).where(SourceRow.id == WorkRow.source_id, ~SourceRow.deleting)))
     .where((WorkRow.kind == "tell") | duties.is_free("send", WorkRow.source_id))
     .distinct()
 )

@@ -40,12 +40,17 @@ _RIPE = (
     WorkRow.position <= Case(None, [(SourceRow.tidy_after > 0, slot("now") - SourceRow.tidy_after)], _ANY_TIME),
     DUE,
 )
+# In the order of the queue's index, only ripe work is read. A month of mail may be waiting behind it.
+_FIRST_RIPE = WorkRow.select(WorkRow.subject_id).where(*_RIPE).order_by(WorkRow.priority, WorkRow.position).limit(1)
 # While reading fails, tidying would only add to the provider's load, or repeat a refused password.
-SOURCES_DUE = (
-    SourceRow.select(SourceRow.id)
-    .join(MailboxRow, on=MailboxRow.source_id == SourceRow.id)
-    .where(SourceRow.tidy_action > "", MailboxRow.state == "active", MailboxRow.failures == 0)
-    .where(duties.is_free("tidy", SourceRow.id), fn.EXISTS(WorkRow.select(SQL("1")).where(*_RIPE)))
+_READ_WELL = MailboxRow.select(SQL("1")).where(
+    MailboxRow.source_id == SourceRow.id, MailboxRow.state == "active", MailboxRow.failures == 0
+)
+SOURCES_DUE = SourceRow.select(SourceRow.id).where(
+    SourceRow.tidy_action > "",
+    fn.EXISTS(_READ_WELL),
+    duties.is_free("tidy", SourceRow.id),
+    Value(_FIRST_RIPE, unpack=False).is_null(False),
 )
 NEXT_RIPE = (
     WorkRow.select(WorkRow, DeliveryRow)
