@@ -1,5 +1,7 @@
 """What runs for every push or every sweep reads no more rows in a larger installation. SQLite counts its steps."""
 
+from functools import partial
+
 import pytest
 
 from deskinlet.jobs.queue import Job
@@ -32,6 +34,14 @@ def add_mail_that_is_deleted_next_month(ledger, rig):
         ledger.queue.add("tidy", number, 1, rig.clock.now(), LIVE_PRIORITY)
 
 
+def push(rig):
+    rig.inlet.jobs.record_push(SUPPORT)
+
+
+def sweep(rig):
+    rig.inlet.jobs.run(Job("sweep"))
+
+
 def steps_of(work, connection):
     steps = []
     connection.set_progress_handler(lambda: steps.append(1), 1)
@@ -41,11 +51,9 @@ def steps_of(work, connection):
 
 
 @pytest.mark.parametrize("grow", [add_mailboxes, add_mail_that_is_deleted_next_month])
-@pytest.mark.parametrize("work", ["push", "sweep"])
+@pytest.mark.parametrize("work", [push, sweep])
 def test_it_takes_no_more_steps(rig, desk, ledger, work, grow):
-    call = {"push": lambda: rig.inlet.jobs.record_push(SUPPORT), "sweep": lambda: rig.inlet.jobs.run(Job("sweep"))}[
-        work
-    ]
+    call = partial(work, rig)
     before = steps_of(call, desk.db.connection())
 
     with ledger.transaction():
